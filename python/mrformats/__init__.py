@@ -1,0 +1,28 @@
+"""Hadoop's input and output formats for Python, with no JVM."""
+
+from ._native import __version__ as __version__
+from .errors import CorruptInputError as CorruptInputError
+from .errors import DecodeError as DecodeError
+from .errors import InputChangedError as InputChangedError
+from .errors import InputError as InputError
+from .errors import RecordTooLargeError as RecordTooLargeError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    pass
+
+# Names whose modules load on first use, so that reading a file starts quickly.
+_LAZY: dict[str, str] = {}
+
+if not TYPE_CHECKING:
+    __all__ = [name for name in (*globals(), *_LAZY) if name[0] != "_" and name != "TYPE_CHECKING"]
+
+    def __getattr__(name):
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib import import_module
+
+        return getattr(import_module(f".{_LAZY[name]}", __name__), name)
+
+    def __dir__():
+        return __all__

@@ -1,0 +1,13 @@
+//! The Python edge: the only folder that names pyo3 or numpy.
+
+mod error;
+mod released;
+
+use pyo3::prelude::*;
+
+// Readers hand out records without a lock, which only the GIL makes safe.
+#[pymodule(gil_used = true)]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    Ok(())
+}

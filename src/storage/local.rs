@@ -1,0 +1,157 @@
+//! The local file system. Reads use `pread`, never a mapping, which a truncation would turn into
+//! a fatal signal.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use rayon::prelude::*;
+
+use super::{Access, FileInfo, FileKind, ReadAt, Sink, Store, platform};
+use crate::error::{Error, ErrorKind, InFile, Result};
+use crate::parallel::{Workers, interrupt};
+
+pub const STANDARD_INPUT: &str = "-";
+/// A folder's entries are looked up on all cores, this many between two interrupt checks.
+const ENTRIES_AT_ONCE: usize = 8192;
+/// Fewer look-ups than this take less time than waking a thread.
+const ENTRIES_PER_THREAD: usize = 256;
+
+pub struct LocalStore;
+
+impl Store for LocalStore {
+    fn stat(&self, path: &OsStr) -> Result<Option<FileInfo>> {
+        use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
+        match fs::metadata(path) {
+            Ok(metadata) => Ok(Some(describe(path.to_owned(), &metadata))),
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory | InvalidFilename) => {
+                Ok(None)
+            }
+            Err(error) => Err(error).in_file(path),
+        }
+    }
+
+    fn list(&self, folder: &OsStr) -> Result<Vec<FileInfo>> {
+        let look_up = |entry: &fs::DirEntry| match entry.metadata() {
+            Ok(metadata) if !metadata.is_symlink() => {
+                Some(Ok(describe(entry.path().into(), &metadata)))
+            }
+            _ => self.stat(entry.path().as_os_str()).transpose(),
+        };
+        let mut entries = fs::read_dir(folder).in_file(folder)?;
+        let mut children = Vec::new();
+        loop {
+            interrupt::check()?;
+            let some = entries.by_ref().take(ENTRIES_AT_ONCE).collect::<io::Result<Vec<_>>>();
+            let some = some.in_file(folder)?;
+            let found: Result<Vec<_>> = match some.len() {
+                0 => return Ok(children),
+                ..=ENTRIES_PER_THREAD => some.iter().filter_map(look_up).collect(),
+                _ => Workers::new(None).pool()?.install(|| {
+                    some.par_iter().with_min_len(ENTRIES_PER_THREAD).filter_map(look_up).collect()
+                }),
+            };
+            children.append(&mut found?);
+        }
+    }
+
+    fn open(&self, listed: &FileInfo, access: &Access) -> Result<Arc<dyn ReadAt>> {
+        let file = File::open(&listed.path).in_file(&listed.path)?;
+        let now = describe(OsString::new(), &file.metadata().in_file(&listed.path)?);
+        listed.check_unchanged(&now, access.growing)?;
+        Ok(Arc::new(LocalFile { file, size: now.size }))
+    }
+
+    fn create(&self, path: &OsStr) -> Result<Box<dyn Sink>> {
+        if let Some(folder) = Path::new(path).parent() {
+            fs::create_dir_all(folder).in_file(folder)?;
+        }
+        Ok(Box::new(File::create(path).in_file(path)?))
+    }
+}
+
+fn describe(path: OsString, metadata: &Metadata) -> FileInfo {
+    let kind = match metadata.file_type() {
+        kind if kind.is_file() => FileKind::File,
+        kind if kind.is_dir() => FileKind::Folder,
+        _ => FileKind::Pipe,
+    };
+    let modified = metadata.modified().map_or(0, |time| match time.duration_since(UNIX_EPOCH) {
+        Ok(after) => after.as_nanos() as i64,
+        Err(before) => -(before.duration().as_nanos() as i64),
+    });
+    let (size, identity) = (metadata.len(), platform::file_identity(metadata));
+    FileInfo { path, kind, size, modified, identity, version: None, block_size: None }
+}
+
+pub(super) fn resolve(typed: &OsStr) -> Result<OsString> {
+    let url_path = typed.to_str().and_then(|text| {
+        let rest = text.strip_prefix("file://localhost").or(text.strip_prefix("file://"));
+        rest.or(text.strip_prefix("file:").filter(|rest| rest.starts_with('/')))
+    });
+    let mut path = PathBuf::from(url_path.map_or(typed, OsStr::new));
+    if let Ok(rest) = path.strip_prefix("~")
+        && let Some(home) = std::env::home_dir().filter(|_| !path.exists())
+    {
+        path = home.join(rest);
+    }
+    if path.as_os_str().is_empty() {
+        return Err(Error::invalid("a path is empty"));
+    }
+    Ok(std::path::absolute(path).in_file(typed)?.components().collect::<PathBuf>().into())
+}
+
+struct LocalFile {
+    file: File,
+    size: u64,
+}
+
+impl ReadAt for LocalFile {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
+        platform::read_exact_at(&self.file, buffer, offset).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => {
+                Error::new(ErrorKind::Changed, "the file shrank while it was being read")
+            }
+            _ => error.into(),
+        })
+    }
+}
+
+impl Sink for File {
+    fn finish(self: Box<Self>) -> Result<()> {
+        Ok(self.sync_all()?)
+    }
+}
+
+/// Opens a pipe or standard input, whose reads give up on an interrupt.
+pub fn open_pipe(path: &OsStr) -> Result<Box<dyn Read + Send>> {
+    let pipe = match path == STANDARD_INPUT {
+        true => platform::standard_input(),
+        false => platform::open_pipe(path.as_ref()),
+    };
+    Ok(Box::new(Pipe(pipe.in_file(path)?)))
+}
+
+struct Pipe(File);
+
+impl Read for Pipe {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        use io::ErrorKind::{Interrupted, WouldBlock};
+        loop {
+            interrupt::check()?;
+            if platform::wait_readable(&self.0, interrupt::PATIENCE)? {
+                match self.0.read(buffer) {
+                    Err(error) if matches!(error.kind(), Interrupted | WouldBlock) => {}
+                    outcome => return outcome,
+                }
+            }
+        }
+    }
+}

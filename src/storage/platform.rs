@@ -1,0 +1,88 @@
+//! Every call that differs between operating systems, each with a portable twin.
+
+pub use imp::*;
+
+#[cfg(unix)]
+mod imp {
+    use std::fs::{File, Metadata};
+    use std::io;
+    use std::os::fd::AsFd;
+    use std::os::unix::fs::{FileExt, MetadataExt};
+    use std::path::Path;
+    use std::time::Duration;
+
+    use rustix::event::{PollFd, PollFlags, poll};
+    use rustix::fs::{Mode, OFlags};
+
+    pub fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        file.read_exact_at(buffer, offset)
+    }
+
+    pub fn file_identity(metadata: &Metadata) -> u64 {
+        metadata.ino()
+    }
+
+    /// When the file last changed in any way. Unlike its mtime, no tool can set this back.
+    pub fn change_time(metadata: &Metadata) -> i64 {
+        metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec())
+    }
+
+    pub fn standard_input() -> io::Result<File> {
+        Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
+    }
+
+    /// Opens a pipe without waiting for its writer, where `wait_readable` can wait for that.
+    pub fn open_pipe(path: &Path) -> io::Result<File> {
+        let wait = if cfg!(target_os = "linux") { OFlags::NONBLOCK } else { OFlags::empty() };
+        Ok(rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC | wait, Mode::empty())?.into())
+    }
+
+    pub fn wait_readable(pipe: &File, longest: Duration) -> io::Result<bool> {
+        let longest = longest.try_into().map_err(io::Error::other)?;
+        match poll(&mut [PollFd::new(pipe, PollFlags::IN)], Some(&longest)) {
+            Err(rustix::io::Errno::INTR) => Ok(false),
+            ready => Ok(ready? > 0),
+        }
+    }
+}
+
+#[cfg(windows)]
+mod imp {
+    use std::fs::{File, Metadata};
+    use std::io;
+    use std::os::windows::fs::{FileExt, MetadataExt};
+    use std::os::windows::io::AsHandle;
+    use std::path::Path;
+    use std::time::Duration;
+
+    pub fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        let mut filled = 0;
+        while filled < buffer.len() {
+            match file.seek_read(&mut buffer[filled..], offset + filled as u64)? {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                count => filled += count,
+            }
+        }
+        Ok(())
+    }
+
+    pub fn file_identity(metadata: &Metadata) -> u64 {
+        metadata.creation_time()
+    }
+
+    pub fn change_time(metadata: &Metadata) -> i64 {
+        metadata.last_write_time() as i64
+    }
+
+    pub fn standard_input() -> io::Result<File> {
+        Ok(io::stdin().as_handle().try_clone_to_owned()?.into())
+    }
+
+    pub fn open_pipe(path: &Path) -> io::Result<File> {
+        File::open(path)
+    }
+
+    pub fn wait_readable(_pipe: &File, _longest: Duration) -> io::Result<bool> {
+        Ok(true)
+    }
+}
