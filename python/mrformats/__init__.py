@@ -6,6 +6,9 @@ from .errors import DecodeError as DecodeError
 from .errors import InputChangedError as InputChangedError
 from .errors import InputError as InputError
 from .errors import RecordTooLargeError as RecordTooLargeError
+from .input import Batch as Batch
+from .input import InputFormat as InputFormat
+from .input import RecordReader as RecordReader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -1,0 +1,112 @@
+"""Batches of records that are already Python objects."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from ..input import Batch
+
+DEFAULT_SIZE = 1024
+
+
+class ListBatch(Batch):
+    """A batch over a list of `(key, value)` or `(path, key, value)` records."""
+
+    def __init__(self, records: list[Any], columns: tuple[str, ...], schema: Any = None) -> None:
+        self._records = records
+        self._columns = columns
+        self._schema = schema  # makes the format's Arrow schema, when it is first needed
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._records)
+
+    def __repr__(self) -> str:
+        return f"<Batch of {len(self)} records>"
+
+    @cached_property
+    def paths(self) -> list[str] | None:
+        """Each record's file, for a format made by `with_path()`."""
+        return [record[0] for record in self._records] if len(self._records[0]) == 3 else None
+
+    @cached_property
+    def keys(self) -> Any:
+        keys = [record[-2] for record in self._records]
+        if self._columns[-2:-1] != ("offset",) or set(map(type, keys)) != {int}:
+            return keys
+        import numpy
+
+        return numpy.array(keys, numpy.int64)
+
+    @cached_property
+    def values(self) -> list[Any]:
+        return [record[-1] for record in self._records]
+
+    def to_numpy(self) -> tuple[Any, Any]:
+        import numpy
+
+        if self._columns[-1] == "record" and len(set(map(len, self.values))) == 1:
+            rows = numpy.frombuffer(bytearray().join(self.values), numpy.uint8)
+            return _array(self.keys), rows.reshape(len(self), -1)
+        return _array(self.keys), _array(self.values)
+
+    def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
+        from .arrow import conform, table_of
+
+        table = table_of(self._records, self._columns)
+        if self._schema:
+            table = conform(table, self._schema())
+        batches = table.combine_chunks().to_batches()
+        if len(batches) > 1:
+            raise ValueError("the batch is past Arrow's limit of 2 GiB: use a smaller batch_size")
+        capsules: tuple[object, object] = batches[0].__arrow_c_array__(requested_schema)
+        return capsules
+
+
+def _array(column: Any) -> Any:
+    import numpy
+
+    if isinstance(column, numpy.ndarray):
+        return column
+    kinds = set(map(type, column))
+    if kinds == {str}:
+        return numpy.array(column, numpy.dtypes.StringDType())
+    if kinds in ({float}, {bool}) or (kinds == {int} and max(map(int.bit_length, column)) < 64):
+        return numpy.array(column)
+    return numpy.fromiter(column, object, len(column))
+
+
+def checked_size(batch_size: int | None) -> int:
+    size = DEFAULT_SIZE if batch_size is None else operator.index(batch_size)
+    if size < 1:
+        raise ValueError(f"batch_size must be at least 1, not {size}")
+    return size
+
+
+def chunks(records: Iterable[Any], size: int) -> Iterator[list[Any]]:
+    """Lists of `size` records. Those before a fault are delivered before it is raised."""
+    records = iter(records)
+    while True:
+        chunk: list[Any] = []
+        try:
+            chunk.extend(islice(records, size))
+        except Exception:
+            if chunk:
+                yield chunk
+            raise
+        if not chunk:
+            return
+        yield chunk
+
+
+def batched(
+    records: Iterable[Any], batch_size: int | None, columns: tuple[str, ...], schema: Any = None
+) -> Iterator[Batch]:
+    size = checked_size(batch_size)
+    return (ListBatch(chunk, columns, schema) for chunk in chunks(records, size))
