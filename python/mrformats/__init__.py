@@ -12,10 +12,22 @@ from .input import RecordReader as RecordReader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    pass
+    from .output import MultipleOutputs as MultipleOutputs
+    from .output import OutputCommitter as OutputCommitter
+    from .output import OutputFormat as OutputFormat
+    from .output import RecordWriter as RecordWriter
+    from .output import SequenceFileOutputFormat as SequenceFileOutputFormat
+    from .output import TextOutputFormat as TextOutputFormat
 
 # Names whose modules load on first use, so that reading a file starts quickly.
-_LAZY: dict[str, str] = {}
+_LAZY: dict[str, str] = {
+    "MultipleOutputs": "output",
+    "OutputCommitter": "output",
+    "OutputFormat": "output",
+    "RecordWriter": "output",
+    "SequenceFileOutputFormat": "output",
+    "TextOutputFormat": "output",
+}
 
 if not TYPE_CHECKING:
     __all__ = [name for name in (*globals(), *_LAZY) if name[0] != "_" and name != "TYPE_CHECKING"]

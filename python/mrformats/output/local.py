@@ -1,0 +1,250 @@
+"""Committing on a file system, where a rename is atomic.
+
+A job works in a hidden sibling of its output:
+
+    lock               held while the process that set the job up lives
+    open/T-A-random/   files being written by attempt A of task T
+    closed/T-A/        ... once they are whole and on disk
+    committed/T/       the first attempt to be renamed here wins
+    output/            all committed files and _SUCCESS, about to be swapped in
+    displaced/         the old output, where the swap takes two renames
+
+Jobs never wait for each other. The lock only tells a later job whose leftovers it may clear.
+"""
+
+from __future__ import annotations
+
+import errno
+import hashlib
+import os
+import shutil
+import stat
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from .._native import FileLock, exchange_folders, sync_folder
+from .committer import SUCCESS, FileOutputCommitter
+
+_TRASH = ".trash"
+
+# The locks of the jobs that this process set up. A forked child must not keep a dead job alive.
+_locks: dict[Path, FileLock] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_locks.clear)
+
+
+class LocalCommitter(FileOutputCommitter):
+    """Stages a job beside its output folder, and swaps the whole folder in."""
+
+    @cached_property
+    def _target(self) -> Path:
+        # Through links, so that a link stays one and the renames stay on one file system.
+        return Path(os.path.realpath(self.path))
+
+    @cached_property
+    def _staging_prefix(self) -> str:
+        name = self._target.name
+        return f".{name[:32]}.{hashlib.sha256(os.fsencode(name)).hexdigest()[:12]}.job-"
+
+    @cached_property
+    def _staging(self) -> Path:
+        return self._target.parent / (self._staging_prefix + self._job_id)
+
+    def check_output_specs(self) -> None:
+        self._clear_dead_jobs(keep=self._staging)
+        self._check_target()
+
+    def setup_job(self) -> None:
+        if self._staging in _locks and (self._staging / "committed").exists():
+            return
+        _locks.pop(self._staging, None)
+        self._clear_dead_jobs(keep=None)
+        self._check_target()
+        _make_folders(self._target.parent)
+        while self._staging not in _locks:
+            self._staging.mkdir()
+            # Until it is locked, the folder looks dead, and another job may clear it.
+            with suppress(FileNotFoundError):
+                lock = FileLock.wait(self._staging / "lock")
+                if (self._staging / "lock").exists():
+                    _locks[self._staging] = lock
+        self._keep_permissions(self._staging)
+        for name in ("open", "closed", "committed"):
+            (self._staging / name).mkdir()
+
+    def open_attempt(self, task: int, attempt: int) -> str:
+        self._check_running()
+        folder = self._staging / "open" / f"{task}-{attempt}-{os.urandom(6).hex()}"
+        folder.mkdir()
+        # Marks the folder as this one, and stops a rename from replacing an attempt with no files.
+        (folder / SUCCESS).touch()
+        return str(folder)
+
+    def close_attempt(self, task: int, attempt: int, folder: str, files: Sequence[str]) -> None:
+        self._check_running()
+        if not Path(folder, SUCCESS).exists():
+            raise RuntimeError(f"{self.path}: attempt {attempt} of task {task} was aborted")
+        while not _rename_if_free(Path(folder), self._closed(task, attempt)):
+            _remove(self._closed(task, attempt))
+
+    def discard_attempt(self, folder: str) -> None:
+        _remove(Path(folder))
+        # A writer that outlives its job makes these folders again.
+        with suppress(OSError):
+            if not (self._staging / "lock").exists():
+                (self._staging / "open").rmdir()
+                self._staging.rmdir()
+
+    def commit_task(self, task: int, attempt: int = 0) -> None:
+        closed, committed = self._closed(task, attempt), self._staging / "committed" / str(task)
+        with suppress(FileNotFoundError):
+            if not _rename_if_free(closed, committed):
+                _remove(closed)
+            return
+        self._check_running()
+        if not committed.exists():
+            raise self._not_closed_error(task, attempt)
+
+    def abort_task(self, task: int, attempt: int = 0) -> None:
+        _remove(self._closed(task, attempt))
+        for folder in _children(self._staging / "open", f"{task}-{attempt}-"):
+            _remove(folder)
+
+    def commit_job(self) -> None:
+        tasks, output = self._staging / "committing", self._staging / "output"
+        try:
+            (self._staging / "committed").rename(tasks)  # No task can commit after this.
+        except FileNotFoundError:
+            raise self._not_running_error() from None
+        try:
+            output.mkdir()
+            for task in list(tasks.iterdir()):
+                (task / SUCCESS).unlink()
+                _move_files(task, output)
+            with open(output / SUCCESS, "wb") as marker:
+                os.fsync(marker.fileno())
+            self._keep_permissions(output)
+            for folder, _, _ in os.walk(output):
+                sync_folder(folder)
+            self._publish(output)
+            sync_folder(self._target.parent)
+        finally:
+            self.abort_job()
+        self._clear_dead_jobs(keep=None)
+
+    def abort_job(self) -> None:
+        try:
+            self._clear(self._staging)
+        finally:
+            _locks.pop(self._staging, None)
+
+    def _closed(self, task: int, attempt: int) -> Path:
+        return self._staging / "closed" / f"{task}-{attempt}"
+
+    def _check_running(self) -> None:
+        if not (self._staging / "committed").exists():
+            raise self._not_running_error()
+
+    def _check_target(self) -> None:
+        target = self._target
+        if not os.path.lexists(target):
+            return
+        if not (self._overwrite and target.is_dir()):
+            raise self._exists_error()
+        names = os.listdir(target)
+        if names and SUCCESS not in names:
+            raise self._exists_error()
+        if os.path.ismount(target):
+            cause = "a mount point cannot be replaced; write to a folder inside it"
+            raise OSError(errno.EBUSY, cause, self.path)
+
+    def _keep_permissions(self, folder: Path) -> None:
+        """What replaces a private folder is private too."""
+        with suppress(FileNotFoundError, PermissionError):
+            old = self._target.stat()
+            folder.chmod(stat.S_IMODE(old.st_mode) | stat.S_IRWXU)
+            if old.st_gid != folder.stat().st_gid:
+                shutil.chown(folder, group=old.st_gid)
+
+    def _publish(self, output: Path) -> None:
+        while True:  # Round again only if another job published in between.
+            self._check_target()
+            if self._overwrite and self._target.exists():
+                if exchange_folders(output, self._target):
+                    return
+                _remove(self._staging / "displaced")
+                self._target.rename(self._staging / "displaced")
+            if _rename_if_free(output, self._target):
+                return
+
+    def _clear(self, staging: Path) -> None:
+        """Remove a job's folder, first putting back the old output if a swap stopped half-way."""
+        if (staging / "displaced").exists() and (staging / "output").exists():
+            _rename_if_free(staging / "displaced", self._target)
+            sync_folder(self._target.parent)
+        if os.name == "nt":  # Windows cannot rename a folder that holds an open file.
+            _locks.pop(staging, None)
+        _remove(staging)
+
+    def _clear_dead_jobs(self, keep: Path | None) -> None:
+        for staging in _children(self._target.parent, self._staging_prefix):
+            # What cannot be cleared (another user's, or just gone) is no reason to fail.
+            with suppress(OSError):
+                if staging.name.endswith(_TRASH):
+                    shutil.rmtree(staging)
+                elif staging != keep and (lock := FileLock.if_free(staging / "lock")):
+                    _locks[staging] = lock
+                    del lock
+                    try:
+                        self._clear(staging)
+                    finally:
+                        _locks.pop(staging, None)
+
+
+def _children(folder: Path, prefix: str) -> list[Path]:
+    try:
+        return [folder / name for name in os.listdir(folder) if name.startswith(prefix)]
+    except (FileNotFoundError, PermissionError):
+        return []
+
+
+def _rename_if_free(source: Path, target: Path) -> bool:
+    """Rename a folder, unless one with anything in it is there."""
+    try:
+        os.rename(source, target)
+    except OSError as error:
+        if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
+            raise
+        return False
+    return True
+
+
+def _remove(folder: Path) -> None:
+    """Rename before deleting, so that no one ever finds half a folder under its name."""
+    trash = folder.with_name(f"{folder.name}.{os.urandom(4).hex()}{_TRASH}")
+    try:
+        folder.rename(trash)
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        trash = folder  # A full disk may have no room even for the new name.
+    shutil.rmtree(trash, ignore_errors=True)
+
+
+def _move_files(source: Path, target: Path) -> None:
+    for entry in list(os.scandir(source)):
+        if entry.is_dir() and (target / entry.name).exists():
+            _move_files(Path(entry), target / entry.name)
+        else:
+            os.rename(entry, target / entry.name)
+
+
+def _make_folders(folder: Path) -> None:
+    if not folder.is_dir():
+        _make_folders(folder.parent)
+        folder.mkdir(exist_ok=True)
+        sync_folder(folder.parent)
