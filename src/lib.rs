@@ -9,5 +9,7 @@ pub mod codec;
 
 pub mod record;
 
+pub mod output;
+
 #[cfg(feature = "python")]
 mod bindings;

@@ -1,6 +1,7 @@
 //! The Python edge: the only folder that names pyo3 or numpy.
 
 mod error;
+mod output;
 mod released;
 
 use pyo3::prelude::*;
@@ -9,5 +10,6 @@ use pyo3::prelude::*;
 #[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    output::register(module)?;
     Ok(())
 }

@@ -27,6 +27,33 @@ mod imp {
         metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec())
     }
 
+    /// Swaps two names in one step, or returns false if the file system cannot.
+    #[cfg(any(target_os = "linux", target_vendor = "apple"))]
+    pub fn exchange(one: &Path, other: &Path) -> io::Result<bool> {
+        use rustix::fs::{CWD, RenameFlags, renameat_with};
+        use rustix::io::Errno;
+        match renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE) {
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => Ok(false),
+            outcome => Ok(outcome.map(|()| true)?),
+        }
+    }
+
+    #[cfg(not(any(target_os = "linux", target_vendor = "apple")))]
+    pub fn exchange(_one: &Path, _other: &Path) -> io::Result<bool> {
+        Ok(false)
+    }
+
+    /// Makes a folder's names durable, where it can be opened and its file system offers that.
+    pub fn sync_folder(folder: &Path) -> io::Result<()> {
+        use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+        match File::open(folder).and_then(|folder| folder.sync_all()) {
+            Err(error) if matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) => {
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
     pub fn standard_input() -> io::Result<File> {
         Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
     }
@@ -72,6 +99,14 @@ mod imp {
 
     pub fn change_time(metadata: &Metadata) -> i64 {
         metadata.last_write_time() as i64
+    }
+
+    pub fn exchange(_one: &Path, _other: &Path) -> io::Result<bool> {
+        Ok(false)
+    }
+
+    pub fn sync_folder(_folder: &Path) -> io::Result<()> {
+        Ok(())
     }
 
     pub fn standard_input() -> io::Result<File> {

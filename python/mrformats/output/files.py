@@ -166,7 +166,8 @@ class SequenceFileOutputFormat(FileOutputFormat):
 
     def _layout(self) -> _native.Layout:
         return _native.Layout.sequence(
-            (self.key_class, self.value_class),
+            self.key_class,
+            self.value_class,
             self.metadata,
             self.compression_type,
             self.compression,

@@ -19,6 +19,7 @@ import hashlib
 import os
 import shutil
 import stat
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -65,9 +66,10 @@ class LocalCommitter(FileOutputCommitter):
         _make_folders(self._target.parent)
         while self._staging not in _locks:
             self._staging.mkdir()
-            # Until it is locked, the folder looks dead, and another job may clear it.
+            # Until it is locked the folder looks dead, and another job may be clearing it.
             with suppress(FileNotFoundError):
-                lock = FileLock.wait(self._staging / "lock")
+                while not (lock := FileLock.if_free(self._staging / "lock")):
+                    time.sleep(0.01)
                 if (self._staging / "lock").exists():
                     _locks[self._staging] = lock
         self._keep_permissions(self._staging)
@@ -135,10 +137,7 @@ class LocalCommitter(FileOutputCommitter):
         self._clear_dead_jobs(keep=None)
 
     def abort_job(self) -> None:
-        try:
-            self._clear(self._staging)
-        finally:
-            _locks.pop(self._staging, None)
+        self._clear(self._staging)
 
     def _closed(self, task: int, attempt: int) -> Path:
         return self._staging / "closed" / f"{task}-{attempt}"
@@ -181,12 +180,15 @@ class LocalCommitter(FileOutputCommitter):
 
     def _clear(self, staging: Path) -> None:
         """Remove a job's folder, first putting back the old output if a swap stopped half-way."""
-        if (staging / "displaced").exists() and (staging / "output").exists():
-            _rename_if_free(staging / "displaced", self._target)
-            sync_folder(self._target.parent)
-        if os.name == "nt":  # Windows cannot rename a folder that holds an open file.
+        try:
+            if (staging / "displaced").exists() and (staging / "output").exists():
+                _rename_if_free(staging / "displaced", self._target)
+                sync_folder(self._target.parent)
+            if os.name == "nt":  # Windows cannot rename a folder that holds an open file.
+                _locks.pop(staging, None)
+            _remove(staging)
+        finally:
             _locks.pop(staging, None)
-        _remove(staging)
 
     def _clear_dead_jobs(self, keep: Path | None) -> None:
         for staging in _children(self._target.parent, self._staging_prefix):
@@ -194,13 +196,17 @@ class LocalCommitter(FileOutputCommitter):
             with suppress(OSError):
                 if staging.name.endswith(_TRASH):
                     shutil.rmtree(staging)
-                elif staging != keep and (lock := FileLock.if_free(staging / "lock")):
-                    _locks[staging] = lock
-                    del lock
-                    try:
-                        self._clear(staging)
-                    finally:
-                        _locks.pop(staging, None)
+                elif staging != keep and _is_dead(staging):
+                    self._clear(staging)
+
+
+def _is_dead(staging: Path) -> bool:
+    """Takes the lock if so. On a file system with no locks, a job cannot be known to be dead."""
+    lock = FileLock.if_free(staging / "lock")
+    if lock is None or not lock.held:
+        return False
+    _locks[staging] = lock
+    return True
 
 
 def _children(folder: Path, prefix: str) -> list[Path]:

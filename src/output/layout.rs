@@ -1,0 +1,199 @@
+//! How records become the bytes of one file: a format, and a compression.
+
+use std::collections::BTreeMap;
+
+use super::sequence::{self, BLOCK_BYTES, Markers, RECORD_PREFIX, SequenceEncoder};
+use super::text::TextEncoder;
+use super::{Refusal, Value};
+use crate::codec::Codec;
+use crate::error::{Error, Result};
+
+/// Large enough to compress well, small enough to stay in a core's cache.
+const PIECE_BYTES: usize = 1 << 20;
+/// Bounds a block of records that are nearly all prefix.
+const LARGEST_BLOCK_PIECE: usize = 10 << 20;
+
+/// Whole encoded records, compressed as one unit.
+#[derive(Default)]
+pub(super) struct Piece {
+    pub bytes: Vec<u8>,
+    pub records: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Compression {
+    pub codec: Codec,
+    pub level: Option<i32>,
+}
+
+impl Compression {
+    fn new(name: Option<&str>, level: Option<i32>) -> Result<Option<Self>> {
+        let Some(name) = name else { return Ok(None) };
+        let compression = Self { codec: Codec::from_name(name)?, level };
+        if level.is_some() {
+            compression.apply(&[], &mut Vec::new())?; // Only the codec knows its levels.
+        }
+        Ok(Some(compression))
+    }
+
+    pub fn apply(self, data: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        self.codec.compress(data, self.level, out)
+    }
+}
+
+#[derive(Clone)]
+enum Encoder {
+    Text(TextEncoder),
+    Sequence(SequenceEncoder),
+}
+
+/// Each file has its own copy, which remembers the classes that its first record gave it.
+#[derive(Clone)]
+pub struct Layout {
+    encoder: Encoder,
+    compression: Option<Compression>,
+    piece_bytes: usize,
+    /// The bytes of each record that do not count towards `piece_bytes`.
+    uncounted: usize,
+}
+
+/// What is done to a file's sealed pieces in order, on one thread.
+pub(super) enum Framing {
+    None,
+    Sequence {
+        header: Vec<u8>,
+        markers: Markers,
+    },
+    /// Most zlib readers stop in silence after the first stream, so a `.deflate` file is only one.
+    ZlibStream {
+        level: Option<i32>,
+    },
+}
+
+impl Layout {
+    pub fn text(
+        separator: &[u8],
+        validate: bool,
+        codec: Option<&str>,
+        level: Option<i32>,
+    ) -> Result<Self> {
+        let compression = Compression::new(codec, level)?;
+        let piece_bytes = match compression.map(|compression| compression.codec) {
+            Some(Codec::Bzip2) => 880_000, // One block, with room for the last line.
+            Some(Codec::Xz | Codec::Zstd) => 4 * PIECE_BYTES, // These find matches far apart.
+            _ => PIECE_BYTES,
+        };
+        let encoder = Encoder::Text(TextEncoder { separator: separator.into(), validate });
+        Ok(Self { encoder, compression, piece_bytes, uncounted: 0 })
+    }
+
+    pub fn sequence(
+        classes: [Option<&str>; 2],
+        metadata: BTreeMap<String, String>,
+        compression_type: &str,
+        codec: Option<&str>,
+        level: Option<i32>,
+    ) -> Result<Self> {
+        let mut compression = Compression::new(codec, level)?;
+        let blocks = match &*compression_type.to_ascii_lowercase() {
+            "block" => compression.is_some(),
+            "record" => false,
+            "none" => {
+                compression = None;
+                false
+            }
+            other => {
+                let cause =
+                    format!("compression_type must be \"block\" or \"record\", not {other:?}");
+                return Err(Error::invalid(cause));
+            }
+        };
+        if let Some(Compression { codec, .. }) = compression
+            && codec.hadoop_class().is_none()
+        {
+            let cause =
+                format!("a SequenceFile cannot use {}: Hadoop has no such codec", codec.name());
+            return Err(Error::invalid(cause));
+        }
+        let encoder = Encoder::Sequence(SequenceEncoder::new(classes, metadata, blocks)?);
+        let (piece_bytes, uncounted) =
+            if blocks { (BLOCK_BYTES, RECORD_PREFIX) } else { (PIECE_BYTES, 0) };
+        Ok(Self { encoder, compression, piece_bytes, uncounted })
+    }
+
+    pub fn is_text(&self) -> bool {
+        matches!(self.encoder, Encoder::Text(_))
+    }
+
+    pub(super) fn extension(&self) -> Option<&'static str> {
+        self.compression.filter(|_| self.is_text()).map(|compression| compression.codec.extension())
+    }
+
+    #[inline(always)]
+    pub(super) fn encode(
+        &mut self,
+        key: Value,
+        value: Value,
+        piece: &mut Piece,
+    ) -> Result<(), Refusal> {
+        let start = piece.bytes.len();
+        let outcome = match &mut self.encoder {
+            Encoder::Text(encoder) => encoder.encode(key, value, &mut piece.bytes),
+            Encoder::Sequence(encoder) => encoder.encode(key, value, &mut piece.bytes),
+        };
+        match outcome {
+            Ok(()) => piece.records += 1,
+            Err(_) => piece.bytes.truncate(start),
+        }
+        outcome
+    }
+
+    /// Fixes the classes that are still open, for a file that may get no record.
+    pub(super) fn infer_classes(&mut self, samples: [Value; 2]) {
+        if let Encoder::Sequence(encoder) = &mut self.encoder {
+            encoder.infer_classes(samples);
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_full(&self, piece: &Piece) -> bool {
+        let length = piece.bytes.len();
+        length >= (self.piece_bytes + piece.records * self.uncounted).min(LARGEST_BLOCK_PIECE)
+    }
+
+    pub(super) fn framing(&self) -> Framing {
+        match (&self.encoder, self.compression) {
+            (Encoder::Sequence(encoder), compression) => {
+                let (header, markers) = encoder.header(compression);
+                Framing::Sequence { header, markers }
+            }
+            (_, Some(Compression { codec: Codec::Deflate, level })) => {
+                Framing::ZlibStream { level }
+            }
+            _ => Framing::None,
+        }
+    }
+
+    /// Whether `seal` has any work to do.
+    pub(super) fn seals(&self) -> bool {
+        self.compression.is_some_and(|it| !(self.is_text() && it.codec == Codec::Deflate))
+    }
+
+    /// Compresses a piece, which needs nothing from the others.
+    pub(super) fn seal(&self, encoded: Vec<u8>) -> Result<Vec<u8>> {
+        match (&self.encoder, self.compression.filter(|_| self.seals())) {
+            (_, None) => Ok(encoded),
+            (Encoder::Text(_), Some(compression)) => {
+                let mut out = Vec::with_capacity(encoded.len() / 2);
+                compression.apply(&encoded, &mut out)?;
+                Ok(out)
+            }
+            (Encoder::Sequence(encoder), Some(compression)) if encoder.blocks => {
+                sequence::compress_block(&encoded, compression)
+            }
+            (Encoder::Sequence(_), Some(compression)) => {
+                sequence::compress_values(&encoded, compression)
+            }
+        }
+    }
+}
