@@ -9,6 +9,8 @@ pub mod codec;
 
 pub mod record;
 
+pub mod join;
+
 pub mod output;
 
 #[cfg(feature = "python")]

@@ -12,6 +12,8 @@ from .input import RecordReader as RecordReader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .composite import CompositeInputFormat as CompositeInputFormat
+    from .multiple_inputs import MultipleInputs as MultipleInputs
     from .output import MultipleOutputs as MultipleOutputs
     from .output import OutputCommitter as OutputCommitter
     from .output import OutputFormat as OutputFormat
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
 # Names whose modules load on first use, so that reading a file starts quickly.
 _LAZY: dict[str, str] = {
+    "CompositeInputFormat": "composite",
+    "MultipleInputs": "multiple_inputs",
     "MultipleOutputs": "output",
     "OutputCommitter": "output",
     "OutputFormat": "output",

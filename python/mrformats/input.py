@@ -249,9 +249,9 @@ class InputFormat:
 
     def _arrow_schema(self) -> Any:
         """The `pyarrow.Schema`; by default, that of the first records."""
-        from .generic.arrow import infer_schema
+        from .generic.arrow import infer_schema, remembered
 
-        return infer_schema(self)
+        return remembered(self, lambda: infer_schema(self, self._columns()))
 
     def _split_arrow(self, split: Any) -> Iterator[Any]:
         """One split as `pyarrow.RecordBatch`es."""
@@ -289,6 +289,16 @@ class InputFormat:
         """The relative cost of reading a split."""
         length = getattr(split, "length", None)
         return length if isinstance(length, int) else 1
+
+    def _weight(self) -> int:
+        """The relative cost of reading everything."""
+        return sum(map(self._split_weight, self.get_splits()))
+
+    def _by_file(self) -> list[InputFormat]:
+        """The runs that a join expects to be sorted: the files, or else the splits."""
+        from .generic.selection import by_file
+
+        return by_file(self)
 
     def _parts(self) -> Sequence[Part]:
         """What the generic `shard` deals out and the generic reader walks."""

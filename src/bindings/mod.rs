@@ -1,6 +1,7 @@
 //! The Python edge: the only folder that names pyo3 or numpy.
 
 mod error;
+mod join;
 mod output;
 mod released;
 
@@ -10,6 +11,7 @@ use pyo3::prelude::*;
 #[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<join::Join>()?;
     output::register(module)?;
     Ok(())
 }

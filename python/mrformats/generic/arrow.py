@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .._optional import require
 from ..input import InputFormat, RecordReader
 from .batch import chunks
+from .fingerprint import SCHEMA_ATTRIBUTE
 
 pa = require("pyarrow", "arrow")
 
@@ -42,9 +43,15 @@ def record_batches(reader: RecordReader, schema: Any) -> Iterator[Any]:
             yield from conform(table_of(records, schema.names), schema).to_batches()
 
 
-def infer_schema(fmt: InputFormat) -> Any:
+def remembered(fmt: InputFormat, find_schema: Callable[[], Any]) -> Any:
+    """Finds a schema once, since that reads records. A pickled copy then agrees with it."""
+    if SCHEMA_ATTRIBUTE not in vars(fmt):
+        vars(fmt)[SCHEMA_ATTRIBUTE] = find_schema()
+    return vars(fmt)[SCHEMA_ATTRIBUTE]
+
+
+def infer_schema(fmt: InputFormat, columns: Sequence[str]) -> Any:
     """The types of the first records, reading on while some column has shown only `None`."""
-    columns = fmt._columns()
     schema = pa.schema([(name, pa.null()) for name in columns])
     with iter(fmt) as reader:
         for records in chunks(reader, _BATCH_SIZE):

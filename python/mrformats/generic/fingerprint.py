@@ -15,7 +15,9 @@ from typing import Any
 from ..input import InputFormat
 
 # Ends the walk in objects that refer to each other.
-_MAX_DEPTH = 8
+_MAX_DEPTH = 12
+# Where a format keeps its inferred Arrow schema, which is not one of its options.
+SCHEMA_ATTRIBUTE = "_inferred_schema"
 
 
 def digest(*values: object) -> str:
@@ -56,7 +58,8 @@ def _attributes(value: object) -> dict[str, Any]:
     return {
         name: member
         for name, member in vars(value).items()
-        if not isinstance(getattr(type(value), name, None), cached_property)
+        if name != SCHEMA_ATTRIBUTE
+        and not isinstance(getattr(type(value), name, None), cached_property)
     }
 
 
@@ -92,6 +95,6 @@ def _describe(value: Any, depth: int) -> str:
             return value.__qualname__
     if hasattr(value, "__array_interface__") and not value.dtype.hasobject:
         return inner((value.shape, blake2b(value.tobytes()).hexdigest()))
-    if dataclasses.is_dataclass(value) or type(value).__repr__ is object.__repr__:
+    if dataclasses.is_dataclass(value) or repr(value) == object.__repr__(value):
         return inner((type(value), _attributes(value)))
     return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import compress, islice, repeat
 from operator import length_hint
@@ -18,6 +19,7 @@ class Cursor(ABC):
     """An open part."""
 
     records: Iterator[Any]
+    has_batches = False  # whether `batch` is a faster way than `records`
     reader: Any  # what is read underneath, which may have `close`, `progress` and `skipped`
 
     @abstractmethod
@@ -25,8 +27,16 @@ class Cursor(ABC):
         """A JSON-safe mark just after the last record taken from `records`."""
 
     def batch(self, size: int | None) -> Batch | None:
-        """The next records in bulk, if the part has a faster way than `records`."""
-        return None
+        """The next records in bulk, or `None` at the end."""
+        raise NotImplementedError
+
+    @property
+    def progress(self) -> float:
+        return getattr(self.reader, "progress", 0.0)
+
+    @property
+    def skipped(self) -> int:
+        return getattr(self.reader, "skipped", 0)
 
     def close(self) -> None:
         if hasattr(self.reader, "close"):
@@ -47,6 +57,10 @@ class Part(ABC):
     @abstractmethod
     def after(self, position: Any) -> Sequence[Part]:
         """The records that follow a cursor's `position`."""
+
+    def count(self, source: InputFormat) -> int:
+        with closing(self.open(source, None)) as cursor:
+            return sum(1 for _ in cursor.records)
 
     def cell_count(self, wanted: int) -> int:
         """Into how many equal cells the part agrees to be cut."""
@@ -115,4 +129,4 @@ class CountingCursor(Cursor):
 def discard(records: Iterator[Any], count: int) -> None:
     """Reads past records that an earlier reader found."""
     if count and not list(islice(records, count - 1, count)):
-        raise InputChangedError(f"the input has changed: a split no longer has {count} records")
+        raise InputChangedError("the input has changed: a split has lost some of its records")

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache, cached_property, partial
-from itertools import accumulate
+from functools import cached_property, partial
+from itertools import accumulate, chain
 from threading import RLock
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -91,7 +91,7 @@ class PartsReader(RecordReader):
 
     @property
     def skipped(self) -> int:
-        return self._skipped + self._measure("skipped", 0)
+        return self._skipped + (self._cursor.skipped if self._cursor else 0)
 
     @property
     def progress(self) -> float:
@@ -99,10 +99,7 @@ class PartsReader(RecordReader):
         if self._part == len(edges) - 1:
             return 1.0
         start, end = edges[self._part : self._part + 2]
-        return float(start + (end - start) * self._measure("progress", 0)) / edges[-1]
-
-    def _measure(self, name: str, default: int) -> int:
-        return getattr(self._cursor.reader, name, default) if self._cursor else default
+        return (start + (end - start) * (self._cursor.progress if self._cursor else 0)) / edges[-1]
 
     @cached_property
     def _edges(self) -> list[int]:
@@ -113,9 +110,37 @@ class PartsReader(RecordReader):
 
     def _batches(self, exact: int | None, size: int) -> Iterator[Batch]:
         source = self._selection.source
-        columns, schema = source._columns(), cache(source._arrow_schema)
-        for records in chunks(self, size):
-            yield ListBatch(records, columns, schema)
+        while True:
+            records: list[Any] = []
+            if batch := self._bulk(exact):
+                if exact in (None, len(batch)):
+                    yield batch
+                    continue
+                keys = batch.keys if isinstance(batch.keys, list) else batch.keys.tolist()
+                records = list(zip(keys, batch.values, strict=True))
+            for chunk in chunks(chain(records, self), size):
+                yield ListBatch(chunk, source._columns(), source._arrow_schema)
+                if len(chunk) == size:
+                    break
+            else:
+                return
+
+    def _bulk(self, size: int | None) -> Batch | None:
+        """The next batch, for as long as the parts make their own."""
+        with self._lock:
+            if self._stop:
+                raise self._stop
+            if not (self._started and self._cursor):
+                self._advance()
+            while self._cursor and self._cursor.has_batches:
+                try:
+                    if batch := self._cursor.batch(size):
+                        return batch
+                except BaseException as error:
+                    self._halt(error)
+                    raise
+                self._advance()
+        return None
 
     def state_dict(self) -> dict[str, Any]:
         position = self._cursor.position() if self._cursor else self._position

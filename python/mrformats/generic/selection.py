@@ -10,7 +10,7 @@ from typing import Any
 
 from ..input import InputFormat, RecordReader
 from .fingerprint import digest
-from .parts import Part, PartialSplit
+from .parts import Part, PartialSplit, SplitPart
 from .reader import PartsReader
 from .state import Share, State, check_complete, describe
 
@@ -48,6 +48,9 @@ class Selection(InputFormat):
 
     def __iter__(self) -> RecordReader:
         return PartsReader(self)
+
+    def count(self) -> int:
+        return sum(part.count(self.source) for part in self.parts)
 
     def with_path(self) -> InputFormat:
         parts = [part.with_path() for part in self.parts]
@@ -110,6 +113,19 @@ class Selection(InputFormat):
 
     def _split_weight(self, split: Any) -> int:
         return self.source._split_weight(split.split if isinstance(split, PartialSplit) else split)
+
+
+def by_file(fmt: InputFormat) -> list[InputFormat]:
+    """A format for each split, but one for all those that continue each other in a file."""
+    runs: list[list[Part]] = []
+    end = None
+    for split in fmt.get_splits():
+        path, start, length = (getattr(split, name, None) for name in ("path", "start", "length"))
+        if (path, start) != end:
+            runs.append([])
+        runs[-1].append(SplitPart.of(split, fmt._split_weight(split)))
+        end = (path, start + length) if path and start is not None and length else None
+    return [Selection(fmt, parts, ("run", number)) for number, parts in enumerate(runs)]
 
 
 def _deal(parts: Sequence[Part], index: int, count: int) -> Iterator[Part]:
