@@ -1,6 +1,19 @@
 //! Stored bytes to decoded bytes and back. Nothing here knows what a record is.
 
+mod anchors;
+mod blocks;
+mod bzip2;
+mod deflate;
+mod guesses;
+mod pieces;
 mod plain;
+mod stored;
+mod streams;
+#[cfg(test)]
+mod tests;
+mod unpack;
+mod xz;
+mod zstd;
 
 use std::ffi::OsStr;
 use std::io::Read;
@@ -8,6 +21,7 @@ use std::sync::Arc;
 
 pub use plain::Plain;
 use serde::{Deserialize, Serialize};
+use sirocco::Format;
 
 use crate::error::{Error, Result};
 use crate::parallel::Workers;
@@ -119,22 +133,77 @@ impl Codec {
     /// asked, but does not work ahead there.
     pub fn decoder(
         self,
-        _source: Source,
-        _start: Start,
-        _stored_end: u64,
-        _workers: &Workers,
+        source: Source,
+        start: Start,
+        stored_end: u64,
+        workers: &Workers,
     ) -> Result<Box<dyn Decoder>> {
-        todo!()
+        Ok(match self {
+            Self::Bzip2 => Box::new(bzip2::Bzip2::new(source, start, stored_end, workers)?),
+            _ => Box::new(streams::Streams::new(self, source, start, stored_end, workers)?),
+        })
     }
 
     /// Appends the contents of whole streams held in memory. Fails with `TooLarge` once they pass
     /// `limit` bytes.
-    pub fn decompress(self, _stored: &[u8], _limit: usize, _out: &mut Vec<u8>) -> Result<()> {
-        todo!()
+    pub fn decompress(self, stored: &[u8], limit: usize, out: &mut Vec<u8>) -> Result<()> {
+        match self {
+            Self::Bzip2 => bzip2::decompress(stored, limit, out),
+            _ => unpack::unpack_all(self, stored, 4 * stored.len() + 256, limit, out, |_, _| {}),
+        }
     }
 
-    /// Appends `data` as one complete stream. Streams can be concatenated.
-    pub fn compress(self, _data: &[u8], _level: Option<i32>, _out: &mut Vec<u8>) -> Result<()> {
-        todo!()
+    /// Appends `data` as one complete stream. Streams can be concatenated, but Hadoop stops reading
+    /// Snappy and LZ4 at an empty one.
+    pub fn compress(self, data: &[u8], level: Option<i32>, out: &mut Vec<u8>) -> Result<()> {
+        let level = self.level(level)?;
+        match self {
+            Self::Gzip => deflate::compress(Format::Gzip, data, level as u8, out),
+            Self::Deflate => deflate::compress(Format::Zlib, data, level as u8, out),
+            Self::Bzip2 => Ok(bzip2::compress(data, level as u32, out)?),
+            Self::Zstd => zstd::compress(data, level, out),
+            Self::Xz => Ok(xz::compress(data, level as u32, out)?),
+            Self::Snappy => blocks::compress::<blocks::Snappy>(data, out),
+            Self::Lz4 => blocks::compress::<blocks::Lz4>(data, out),
+        }
     }
+
+    /// The level asked for, if the codec has it, or else the default of its standard tool.
+    pub fn level(self, asked: Option<i32>) -> Result<i32> {
+        let name = self.name();
+        let (lowest, default, highest) = match self {
+            Self::Gzip | Self::Deflate | Self::Xz => (0, 6, 9),
+            Self::Bzip2 => (1, 9, 9),
+            Self::Zstd => (-7, 3, 22),
+            Self::Snappy | Self::Lz4 if asked.is_none() => return Ok(0),
+            Self::Snappy | Self::Lz4 => {
+                return Err(Error::invalid(format!("{name} has no levels")));
+            }
+        };
+        match asked.unwrap_or(default) {
+            level if (lowest..=highest).contains(&level) => Ok(level),
+            level => Err(Error::invalid(format!(
+                "{name} has no level {level}; its levels are {lowest} to {highest}"
+            ))),
+        }
+    }
+
+    /// What the codec's standard streams start with, where that is long enough to search for.
+    fn magic(self) -> Option<&'static [u8]> {
+        match self {
+            Self::Gzip => Some(deflate::GZIP_MAGIC),
+            Self::Bzip2 => Some(bzip2::MAGIC),
+            Self::Zstd => Some(zstd::MAGIC),
+            Self::Xz => Some(xz::MAGIC),
+            Self::Lz4 => Some(blocks::LZ4_MAGIC),
+            Self::Deflate | Self::Snappy => None,
+        }
+    }
+}
+
+/// Copies as much as fits, and says how much that was.
+fn copy_some(from: &[u8], to: &mut [u8]) -> usize {
+    let count = from.len().min(to.len());
+    to[..count].copy_from_slice(&from[..count]);
+    count
 }

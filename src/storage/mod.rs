@@ -3,6 +3,7 @@
 mod glob;
 mod listing;
 mod local;
+pub mod own_file;
 pub mod platform;
 
 use std::collections::BTreeMap;
