@@ -230,11 +230,11 @@ class InputFormat:
         return to_huggingface(self)
 
     @classmethod
-    def from_conf(cls, paths: Any, conf: Mapping[str, str]) -> Self:
-        """Makes the format from Hadoop's configuration keys and string values."""
+    def from_conf(cls, paths: Any, conf: Mapping[str, str], **options: Any) -> Self:
+        """Makes the format from Hadoop's keys and string values; `options` take precedence."""
         from .conf import from_conf
 
-        return from_conf(cls, paths, conf)
+        return from_conf(cls, paths, conf, **options)
 
     def _repr_html_(self) -> str:
         from .display import format_html
