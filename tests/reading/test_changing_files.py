@@ -1,0 +1,116 @@
+import os
+import pickle
+
+import pytest
+
+import mrformats as mr
+
+from . import model, numbered_lines, through_splits, until_error, values, write
+
+
+def append(path, data):
+    with path.open("ab") as file:
+        file.write(data)
+
+
+def replace(path, data):
+    write(path.with_name("next"), data).replace(path)
+
+
+CHANGES = {
+    "longer": lambda path: append(path, b"more\n"),
+    "shorter": lambda path: os.truncate(path, 2),
+    "touched": lambda path: os.utime(path, ns=(0, path.stat().st_mtime_ns + 10**9)),
+    "replaced": lambda path: replace(path, b"x\ny\nz\n"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_file_that_changed_after_listing_is_refused(tmp_path, change):
+    path = write(tmp_path / "a", b"a\nb\n")
+    fmt = mr.TextInputFormat(path)
+    fmt.get_splits()
+    CHANGES[change](path)
+    copy = pickle.loads(pickle.dumps(fmt))
+    for action in (fmt.collect, fmt.count, lambda: through_splits(fmt), copy.collect):
+        with pytest.raises(mr.InputChangedError) as caught:
+            action()
+        assert caught.value.path == str(path)
+
+
+def test_a_pickled_split_remembers_the_file_that_it_was_planned_on(tmp_path):
+    path = write(tmp_path / "a", b"a\nb\n")
+    [split] = pickle.loads(pickle.dumps(mr.TextInputFormat(path).get_splits()))
+    append(path, b"c\n")
+    with pytest.raises(mr.InputChangedError, match="growing"):
+        list(mr.TextInputFormat(path).create_record_reader(split))
+
+
+def test_a_file_deleted_after_listing_is_an_error_after_the_earlier_files(tmp_path):
+    paths = [write(tmp_path / name, b"x\n") for name in "ab"]
+    fmt = mr.CombineTextInputFormat(paths)
+    paths[1].unlink()
+    reader = iter(fmt)
+    assert next(reader) == (0, "x")
+    with pytest.raises((FileNotFoundError, mr.InputChangedError), match="/b"):
+        next(reader)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_file_that_shrinks_in_mid_read_is_an_error(tmp_path, threads):
+    line = b"x" * 999 + b"\n"
+    path = write(tmp_path / "a", line * 100_000)
+    reader = iter(mr.TextInputFormat(path, threads=threads))
+    next(reader)
+    os.truncate(path, 80_000_500)
+    lengths, error = until_error(len(line) for _, line in reader)
+    assert isinstance(error, mr.InputChangedError) and set(lengths) == {999}
+
+
+@pytest.mark.parametrize("size", ["128MiB", "8MiB"])
+def test_growth_after_opening_is_ignored(tmp_path, size):
+    path = write(tmp_path / "a", (b"x" * 999 + b"\n") * 50_000)
+    reader = iter(mr.TextInputFormat(path, max_split_size=size))
+    next(reader)
+    append(path, b"late\n")
+    assert sum(1 for _ in reader) == 49_999
+
+
+def test_a_live_log_is_read_through_the_last_record_that_had_begun(tmp_path):
+    whole = b"aa\r\nbbbb\ncc\r\n\ndd\n"
+    for listed in range(len(whole)):
+        for size in (1, 3, 100):
+            path = write(tmp_path / "a", whole[:listed])
+            fmt = mr.TextInputFormat(path, growing=True, encoding=None, max_split_size=size)
+            append(path, whole[listed:])
+            expected = [record for record in model(whole) if record[0] < listed]
+            assert through_splits(fmt) == fmt.collect() == expected, (listed, size)
+            assert fmt.count() == len(expected), (listed, size)
+
+
+@pytest.mark.parametrize("cls", [mr.NLineInputFormat, mr.CombineTextInputFormat])
+def test_the_other_formats_read_live_logs_too(tmp_path, cls):
+    path = write(tmp_path / "a", b"a\nb")
+    fmt = cls(path, growing=True)
+    append(path, b"b\nc\n")
+    assert values(fmt) == values(through_splits(fmt)) == ["a", "bb"]
+
+
+@pytest.mark.parametrize("change", ["shorter", "replaced"])
+def test_a_rotated_log_is_not_a_grown_one(tmp_path, change):
+    path = write(tmp_path / "a", b"a\nb\n")
+    fmt = mr.TextInputFormat(path, growing=True)
+    CHANGES[change](path)
+    with pytest.raises(mr.InputChangedError):
+        fmt.collect()
+
+
+def test_a_file_renamed_over_in_mid_read_is_never_mixed_in(tmp_path):
+    data = numbered_lines(100_000) * 30
+    path = write(tmp_path / "a", data)
+    reader = iter(mr.TextInputFormat(path, max_split_size="4MiB"))
+    next(reader)
+    replace(path, data.upper())
+    firsts, error = until_error(batch.values[0][0] for batch in reader.batches())
+    assert set(firsts) == {"l"}
+    assert error is None or isinstance(error, mr.InputChangedError)
