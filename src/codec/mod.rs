@@ -3,6 +3,7 @@
 mod anchors;
 mod blocks;
 mod bzip2;
+pub mod checkpoints;
 mod deflate;
 mod guesses;
 mod pieces;

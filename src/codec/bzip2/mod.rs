@@ -4,7 +4,7 @@
 //! found by scanning only choose where to begin and what to decode ahead.
 
 mod block;
-mod markers;
+pub(super) mod markers;
 
 use std::io::{self, Read, Write};
 use std::sync::Arc;

@@ -1,5 +1,9 @@
 //! What every codec must do, and the samples and readers that the other tests share.
 
+mod bzip2;
+mod checkpoints;
+mod deflate;
+
 use std::io::{self, Read};
 use std::sync::Arc;
 

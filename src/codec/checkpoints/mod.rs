@@ -1,0 +1,173 @@
+//! The checkpoint index: places inside compressed files where decoding can start, with true offsets.
+
+mod block_finder;
+mod file;
+mod survey;
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use self::file::{IndexReader, IndexWriter, Window};
+use super::{Anchor, Codec, Start};
+use crate::error::{Error, ErrorKind, InFile, Result};
+use crate::parallel::{Ordered, Workers};
+use crate::storage::{Access, FileInfo, FileKind, Storage, platform, scheme};
+
+#[derive(Clone)]
+pub struct Checkpoints {
+    index: Arc<IndexReader>,
+    files: Arc<BTreeMap<OsString, Arc<Entry>>>,
+}
+
+/// The checkpoints of one file.
+#[derive(Clone)]
+pub struct FileCheckpoints {
+    index: Arc<IndexReader>,
+    entry: Arc<Entry>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    stamp: Stamp,
+    decoded_size: u64,
+    /// Ascending. The file's beginning is not among them.
+    points: Vec<Point>,
+}
+
+/// Differs whenever a file's checkpoints could.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Stamp {
+    file: FileInfo,
+    codec: String,
+    /// Of a local file: it shows a rewrite that kept the size and put the mtime back.
+    change_time: Option<i64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Point {
+    anchor: Anchor,
+    window: Option<Window>,
+}
+
+impl Checkpoints {
+    /// The index at `path` if it is sound and knows every file as it is now; otherwise a new one,
+    /// made by decoding and verifying them all, and saved there.
+    pub fn open_or_build(
+        path: &Path,
+        files: &[(Arc<FileInfo>, Codec)],
+        storage: &Storage,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let mut wanted = BTreeMap::new();
+        for (file, codec) in files {
+            wanted.insert(&*file.path, (Stamp::new(file, *codec)?, *codec));
+        }
+        match Self::open_if_current(path, &wanted) {
+            Ok(Some(saved)) => Ok(saved),
+            Err(error) if !matches!(error.kind(), ErrorKind::Corrupt) => Err(error),
+            _ => Self::build(path, wanted.into_values(), storage, workers),
+        }
+    }
+
+    /// `None` if there is no index at `path` that this release can use.
+    pub fn open(path: &Path) -> Result<Option<Self>> {
+        Ok(IndexReader::open(path)?.map(|(index, entries)| Self::new(index, entries)))
+    }
+
+    /// `None` unless this very version of the file was indexed.
+    pub fn of(&self, file: &FileInfo) -> Option<FileCheckpoints> {
+        let entry = self.files.get(&file.path)?;
+        entry.stamp.file.check_unchanged(file, false).ok()?;
+        Some(FileCheckpoints { index: self.index.clone(), entry: entry.clone() })
+    }
+
+    fn new(index: IndexReader, entries: Vec<Entry>) -> Self {
+        let by_path = |entry: Entry| (entry.stamp.file.path.clone(), Arc::new(entry));
+        Self { index: Arc::new(index), files: Arc::new(entries.into_iter().map(by_path).collect()) }
+    }
+
+    fn open_if_current(
+        path: &Path,
+        wanted: &BTreeMap<&OsStr, (Stamp, Codec)>,
+    ) -> Result<Option<Self>> {
+        let Some(saved) = Self::open(path)? else { return Ok(None) };
+        let stamp_of = |path: &OsStr| saved.files.get(path).map(|entry| &entry.stamp);
+        if wanted.iter().any(|(path, (stamp, _))| stamp_of(path) != Some(stamp)) {
+            return Ok(None);
+        }
+        saved.index.verify_windows()?;
+        Ok(Some(saved))
+    }
+
+    fn build(
+        path: &Path,
+        files: impl Iterator<Item = (Stamp, Codec)>,
+        storage: &Storage,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let writer = IndexWriter::create(path)?;
+        // One file can take minutes, so the caller must stay free to notice an interrupt.
+        let mut surveys = Ordered::<Result<Entry>>::queue(Workers::waiting(workers.threads()));
+        for (stamp, codec) in files {
+            let (storage, workers, windows) = (storage.clone(), workers.clone(), writer.windows());
+            surveys.push(move || {
+                let file = &stamp.file;
+                let access = Access { growing: false, ahead: 0..file.size };
+                let contents = storage.store(&file.path)?.open(file, &access)?;
+                let (decoded_size, points) =
+                    survey::survey(codec, contents, &windows, &workers).in_file(&file.path)?;
+                Ok(Entry { stamp, decoded_size, points })
+            })?;
+        }
+        let mut entries = Vec::new();
+        while let Some(entry) = surveys.pop()? {
+            entries.push(entry?);
+        }
+        Ok(Self::new(writer.finish(&entries)?, entries))
+    }
+}
+
+impl Stamp {
+    fn new(file: &FileInfo, codec: Codec) -> Result<Self> {
+        if file.kind != FileKind::File {
+            return Err(Error::invalid("a pipe cannot be indexed").in_file(&file.path));
+        }
+        let change_time = match scheme(&file.path) {
+            None => {
+                Some(platform::change_time(&std::fs::metadata(&file.path).in_file(&file.path)?))
+            }
+            Some(_) => None,
+        };
+        Ok(Self { file: file.clone(), codec: codec.name().into(), change_time })
+    }
+}
+
+impl FileCheckpoints {
+    pub fn decoded_size(&self) -> u64 {
+        self.entry.decoded_size
+    }
+
+    /// The last place at or before a decoded byte from which a decoder can start.
+    pub fn start_before(&self, decoded: u64) -> Result<Start> {
+        let points = &self.entry.points;
+        let passed = points.partition_point(|point| point.anchor.decoded <= decoded);
+        let Some(point) = points[..passed].last() else { return Ok(Start::Beginning) };
+        let window = point.window.map(|window| self.index.read_window(window)).transpose()?;
+        Ok(Start::Anchor { anchor: point.anchor, window })
+    }
+
+    /// The first good place for a split's border. gzip and bzip2 have a checkpoint shortly before
+    /// any byte, whereas a frame of another codec can be as long as its file.
+    pub fn cut_at_or_after(&self, decoded: u64) -> u64 {
+        let Entry { stamp, points, decoded_size } = &*self.entry;
+        if decoded == 0 || [Codec::Gzip, Codec::Bzip2].map(Codec::name).contains(&&*stamp.codec) {
+            return decoded;
+        }
+        let passed = points.partition_point(|point| point.anchor.decoded < decoded);
+        points.get(passed).map_or(*decoded_size, |point| point.anchor.decoded)
+    }
+}
