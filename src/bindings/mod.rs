@@ -4,6 +4,7 @@ mod error;
 mod join;
 mod output;
 mod released;
+mod storage;
 
 use pyo3::prelude::*;
 
@@ -13,5 +14,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<join::Join>()?;
     output::register(module)?;
+    module.add_class::<storage::PyStorage>()?;
     Ok(())
 }

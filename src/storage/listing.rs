@@ -46,14 +46,28 @@ impl Listing<'_> {
             self.files.push(standard_input());
             return Ok(());
         }
+        let text = typed.to_str().unwrap_or_default();
+        let items = glob::split_commas(text);
+        // Taken literally, a list of URLs would send the secrets of one to the server of another.
+        if scheme(typed).is_some() && items[1..].iter().any(|item| scheme(item.as_ref()).is_some())
+        {
+            return items.iter().try_for_each(|item| self.add_typed(item.as_ref()));
+        }
         let path = self.storage.resolve(typed)?;
         let store = self.storage.store(&path)?;
         if let Some(found) = store.stat(&path)? {
             return self.add(&*store, found, &mut Vec::new());
         }
         let missing = |cause| Error::new(ErrorKind::NotFound, cause).in_file(&path);
-        let text = typed.to_str().unwrap_or_default();
-        if let items @ [_, _, ..] = &glob::split_commas(text)[..] {
+        // A web server lists nothing, and a query or a password may hold any character.
+        if scheme(typed).is_some_and(|it| it.to_ascii_lowercase().starts_with("http")) {
+            let braces = glob::expand_braces(text).unwrap_or_default();
+            return match braces.len() {
+                0 | 1 => Err(missing("no such file")),
+                _ => braces.iter().rev().try_for_each(|url| self.add_typed(url.as_ref())),
+            };
+        }
+        if items.len() > 1 {
             return items.iter().try_for_each(|item| self.add_typed(item.as_ref()));
         }
         if !glob::is_pattern(text) {

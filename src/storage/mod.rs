@@ -5,6 +5,8 @@ mod listing;
 mod local;
 pub mod own_file;
 pub mod platform;
+#[cfg_attr(not(feature = "remote"), path = "no_remote.rs")]
+mod remote;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -121,32 +123,84 @@ pub trait Store: Send + Sync {
 
     /// Makes or replaces a file, and any folders above it.
     fn create(&self, path: &OsStr) -> Result<Box<dyn Sink>>;
+
+    // The rest serve the committers of remote stores. Each store has those that its own needs.
+
+    /// A small file's contents; `None` if it is not there.
+    fn read_small(&self, path: &OsStr) -> Result<Option<Vec<u8>>> {
+        unsupported(path)
+    }
+
+    /// Without `replace`, fails with `AlreadyExists` unless this call made the file.
+    fn write_small(&self, path: &OsStr, _bytes: &[u8], _replace: bool) -> Result<()> {
+        unsupported(path)
+    }
+
+    /// The files at every depth in a folder, which need not exist.
+    fn list_below(&self, folder: &OsStr) -> Result<Vec<FileInfo>> {
+        unsupported(folder)
+    }
+
+    /// Deletes those that exist, and where folders are real, all that is in them.
+    fn remove(&self, paths: &[OsString]) -> Result<()> {
+        paths.iter().try_for_each(|path| unsupported(path))
+    }
+
+    /// Makes a folder and any above it, unless they exist.
+    fn make_folder(&self, path: &OsStr) -> Result<()> {
+        unsupported(path)
+    }
+
+    /// Atomic. Fails with `AlreadyExists` if something is at `to`.
+    fn rename(&self, from: &OsStr, _to: &OsStr) -> Result<()> {
+        unsupported(from)
+    }
+
+    /// Gives `to` the mode and the group of `from`, if that exists, as far as the user may.
+    fn copy_permissions(&self, from: &OsStr, _to: &OsStr) -> Result<()> {
+        unsupported(from)
+    }
+
+    /// Completes, or else aborts, the open uploads that these receipts stand for.
+    fn settle_uploads(&self, receipts: &[OsString], _publish: bool) -> Result<()> {
+        receipts.iter().try_for_each(|path| unsupported(path))
+    }
+}
+
+fn unsupported<T>(path: &OsStr) -> Result<T> {
+    Err(Error::invalid("this store cannot do that").in_file(path))
 }
 
 /// Finds the store for a path, with the user's `storage_options`.
 #[derive(Clone, Default)]
-pub struct Storage {}
+pub struct Storage {
+    options: remote::Options,
+}
 
 impl Storage {
     pub fn new(options: BTreeMap<String, String>) -> Result<Self> {
-        match options.keys().next() {
-            Some(key) => Err(Error::invalid(format!("unknown storage option {key:?}"))),
-            None => Ok(Self {}),
-        }
+        Ok(Self { options: remote::Options::new(options)? })
+    }
+
+    /// What `new` needs to make this again in another process: the options, and the secrets that
+    /// `resolve` took out of URLs. For pickles only.
+    pub fn options(&self) -> BTreeMap<String, String> {
+        self.options.all()
     }
 
     pub fn store(&self, path: &OsStr) -> Result<Arc<dyn Store>> {
         match scheme(path) {
             None => Ok(Arc::new(LocalStore)),
-            Some(scheme) => Err(Error::invalid(format!("no store for {scheme}://"))),
+            Some(_) => remote::store(&self.options, path),
         }
     }
 
-    /// What the user typed, as a store's path: absolute, with `~` and `file://` resolved.
+    /// What the user typed, as a store's path: absolute, with `~` and `file://` resolved, and
+    /// with no password or query. Show this, never what was typed.
     pub fn resolve(&self, path: &OsStr) -> Result<OsString> {
         match scheme(path) {
             None | Some("file") => local::resolve(path),
-            Some(_) => Ok(path.to_owned()),
+            Some(_) => remote::resolve(&self.options, path),
         }
     }
 }

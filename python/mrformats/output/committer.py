@@ -65,6 +65,14 @@ class FileOutputCommitter(OutputCommitter):
 
 def committer_class(path: str) -> type[FileOutputCommitter]:
     """The committer for the store that holds a resolved path."""
+    scheme, is_url, _ = path.partition("://")
+    if is_url and scheme.isalnum():
+        from .hdfs import HdfsCommitter
+        from .objects import ObjectStoreCommitter
+
+        if scheme.lower() in ("http", "https"):
+            raise ValueError(f"{path}: HTTP is read only")
+        return HdfsCommitter if scheme.lower() in ("hdfs", "viewfs") else ObjectStoreCommitter
     from .local import LocalCommitter
 
     return LocalCommitter

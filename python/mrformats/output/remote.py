@@ -1,0 +1,75 @@
+"""What the committers of remote stores share."""
+
+from __future__ import annotations
+
+import os
+from abc import abstractmethod
+from contextlib import suppress
+
+from .._native import Storage
+from .committer import FileOutputCommitter
+
+# The jobs that each process set up and has not ended.
+_ours: set[tuple[int, str]] = set()
+
+
+class RemoteCommitter(FileOutputCommitter):
+    """The life of a job whose state is a folder on a remote store."""
+
+    @property
+    @abstractmethod
+    def _staging(self) -> str:
+        """The job's folder."""
+
+    @property
+    @abstractmethod
+    def _running(self) -> str:
+        """A path that exists while tasks may write and commit."""
+
+    @abstractmethod
+    def _begin(self) -> None:
+        """Make the job's folder."""
+
+    @abstractmethod
+    def _publish(self) -> None:
+        """Make the committed attempts the output."""
+
+    @abstractmethod
+    def _end(self) -> None:
+        """Remove the job's folder, first undoing a `_publish` that stopped half-way."""
+
+    @property
+    def _store(self) -> Storage:
+        return Storage(dict(self._storage_options))
+
+    def setup_job(self) -> None:
+        if (os.getpid(), self._staging) in _ours and self._store.stat(self._running):
+            return
+        self.check_output_specs()
+        if self._store.stat(self._staging):  # A copy of this format ran, and died.
+            self._end()
+        self._begin()
+        _ours.add((os.getpid(), self._staging))
+
+    def commit_job(self) -> None:
+        try:
+            self._check_running()
+            self._publish()
+        finally:
+            # Failing to tidy up neither undoes a commit nor hides why one failed.
+            with suppress(OSError):
+                self.abort_job()
+
+    def abort_job(self) -> None:
+        _ours.discard((os.getpid(), self._staging))
+        self._end()
+
+    def _closed(self, task: int, attempt: int) -> str:
+        return f"{self._staging}/closed/{task}-{attempt}"
+
+    def _check_running(self) -> None:
+        if not self._store.stat(self._running):
+            raise self._not_running_error()
+
+    def _aborted_error(self, task: int, attempt: int) -> RuntimeError:
+        return RuntimeError(f"{self.path}: attempt {attempt} of task {task} was aborted")
