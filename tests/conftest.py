@@ -1,10 +1,12 @@
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from loopback import confine_to_loopback
 from oracle import Oracle, Unavailable
+from servers import engines, skip_if_unavailable
 
 ROOT = Path(__file__).parents[1]
 
@@ -32,3 +34,29 @@ def public_files():
     if not folder.is_dir():
         pytest.skip("set MRFORMATS_PUBLIC_FILES to a folder of other projects' test files")
     return folder
+
+
+@pytest.fixture(scope="session")
+def spark():
+    """A Spark cluster of two executors. A process can have only one session, so share this."""
+    with ExitStack() as stack:
+        with skip_if_unavailable():
+            session = stack.enter_context(engines.spark_cluster())
+        yield session
+
+
+@pytest.fixture(scope="session")
+def dask_session():
+    with ExitStack() as stack:
+        with skip_if_unavailable():
+            client = stack.enter_context(engines.dask_cluster())
+        yield client
+
+
+@pytest.fixture
+def dask_client(dask_session):
+    """A Dask cluster of two worker processes, which is the default scheduler during the test."""
+    import dask
+
+    with dask.config.set(scheduler=dask_session):
+        yield dask_session

@@ -1,0 +1,5 @@
+"""Spark registers the `DefaultSource` of every installed package whose name starts `pyspark_`."""
+
+from mrformats.spark.source import Source
+
+DefaultSource = Source

@@ -1,0 +1,108 @@
+import os
+import subprocess
+import sys
+from functools import partial
+
+import pytest
+
+import mrformats as mr
+from engine_support import Squares, die_once, fail_at, files, partitions, prose, text_parts
+
+bag = pytest.importorskip("dask.bag")
+pytestmark = pytest.mark.usefixtures("dask_client")
+
+
+def test_a_bag_has_one_list_for_each_split(tmp_path):
+    fmt = prose(tmp_path)
+    records = fmt.to_dask()
+    assert records.npartitions == 3
+    assert [part.compute() for part in records.to_delayed()] == partitions(fmt)
+    assert records.count().compute() == 3000
+
+
+def test_splits_are_not_regrouped():
+    assert Squares(250).to_dask().npartitions == 250
+
+
+def test_no_splits_make_an_empty_bag(tmp_path):
+    assert Squares(0).to_dask().compute() == []
+    mr.TextOutputFormat(tmp_path / "out").write(Squares(0).to_dask())
+    assert files(tmp_path / "out") == text_parts([[]])
+
+
+def test_a_partition_feeds_every_consumer():
+    records, expected = Squares(2).to_dask(), list(Squares(2))
+    assert bag.zip(records, records).compute() == list(zip(expected, expected, strict=True))
+    assert bag.concat([records.pluck(0), records.pluck(0)]).sum().compute() == 30
+
+
+def test_a_partition_serves_as_a_list_or_an_iterator():
+    def without_header(records):
+        next(records)
+        return [key for key, _ in records]
+
+    records = Squares(2).to_dask()
+    assert records.map_partitions(lambda p: [len(p), p[-1][0]]).compute() == [3, 2, 3, 5]
+    assert records.map_partitions(without_header).compute() == [1, 2, 4, 5]
+
+
+def test_a_persisted_bag_no_longer_needs_its_files(tmp_path):
+    from distributed import wait
+
+    records = prose(tmp_path).to_dask().persist()
+    wait(records)
+    (tmp_path / "prose.txt").unlink()
+    assert records.count().compute() == 3000
+
+
+def test_input_errors_keep_their_class(tmp_path):
+    (tmp_path / "bad.txt").write_bytes(b"ok\n\xff\n")
+    with pytest.raises(mr.DecodeError) as caught:
+        mr.TextInputFormat(tmp_path / "bad.txt").to_dask().compute()
+    assert caught.value.offset == 3
+
+
+@pytest.mark.parametrize("scheduler", ["cluster", "threads"])
+def test_each_partition_is_a_part(tmp_path, scheduler):
+    import dask
+
+    records = Squares(3).to_dask().filter(lambda record: record[0] not in (3, 4, 5))
+    with dask.config.set({} if scheduler == "cluster" else {"scheduler": scheduler}):
+        mr.TextOutputFormat(tmp_path / "out").write(records)
+    first, _, last = partitions(Squares(3))
+    assert files(tmp_path / "out") == text_parts([first, [], last])
+
+
+def test_multiple_outputs_take_a_bag(tmp_path):
+    records = Squares(2).to_dask().starmap(lambda k, v: (f"odd={k % 2}/part", k, None))
+    mr.MultipleOutputs(mr.TextOutputFormat(tmp_path / "out")).write(records)
+    assert files(tmp_path / "out") == {
+        "_SUCCESS": b"",
+        "odd=0/part-r-00000": b"0\n2\n",
+        "odd=0/part-r-00001": b"4\n",
+        "odd=1/part-r-00000": b"1\n",
+        "odd=1/part-r-00001": b"3\n5\n",
+    }
+
+
+def test_a_worker_killed_mid_write_repeats_nothing(tmp_path):
+    fmt = Squares(3, size=100_000)
+    records = fmt.to_dask().map(partial(die_once, tmp_path / "died", 190_000))
+    mr.TextOutputFormat(tmp_path / "out").write(records)
+    assert sorted(os.listdir(tmp_path)) == ["died", "out"]
+    assert files(tmp_path / "out") == text_parts(partitions(fmt))
+
+
+def test_a_failed_job_leaves_the_old_output(tmp_path):
+    output = mr.TextOutputFormat(tmp_path / "out", overwrite=True)
+    output.write([("old", 1)])
+    with pytest.raises(ZeroDivisionError):
+        output.write(Squares(3).to_dask().map(partial(fail_at, 7)))
+    assert files(tmp_path / "out") == text_parts([[("old", 1)]])
+
+
+@pytest.mark.parametrize(("module", "extra"), [("dask", "dask"), ("pyspark", "spark")])
+def test_a_missing_engine_says_what_to_install(module, extra):
+    code = f"import sys; sys.modules[{module!r}] = None; import mrformats.{extra}"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert f"pip install 'mrformats[{extra}]'" in result.stderr
