@@ -12,10 +12,10 @@ use super::Value;
 pub type Column<'a> = Box<dyn Fn(usize) -> Value<'a> + 'a>;
 
 /// A value of the kind that a column of this type gives, or `None` for a type with no such values.
+/// The null type is left out because arrow-rs refuses it as Polars exports it.
 pub fn sample(data_type: &DataType) -> Option<Value<'static>> {
     use DataType::*;
     Some(match data_type {
-        Null => Value::Null,
         Boolean => Value::Bool(false),
         Utf8 | LargeUtf8 | Utf8View => Value::Text(&[]),
         Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => Value::Bytes(&[]),
@@ -35,7 +35,6 @@ pub fn column(array: &dyn Array) -> Option<Column<'_>> {
         }};
     }
     let values: Column = match array.data_type() {
-        DataType::Null => Box::new(|_| Value::Null),
         DataType::Boolean => {
             let array = array.as_boolean();
             Box::new(|row| Value::Bool(array.value(row)))
