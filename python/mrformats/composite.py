@@ -173,9 +173,12 @@ class _Run:
         discard(self.records, skip)
         self.start = (state, skip)
 
-    def mark(self) -> tuple[Any, int]:
+    def mark(self) -> tuple[Any, int] | None:
         """Like `start`: a state, and how many records after it the reader is."""
-        return self.records.state_dict(), 0
+        try:
+            return self.records.state_dict(), 0
+        except ValueError:  # a pipe has no state
+            return None
 
     def unsorted(self, previous: object, key: object) -> CorruptInputError:
         locate = getattr(self.records, "_location", None)

@@ -294,6 +294,10 @@ class InputFormat:
         """The relative cost of reading everything."""
         return sum(map(self._split_weight, self.get_splits()))
 
+    def _seek_cost(self) -> int | None:
+        """The most bytes that `index` decodes to reach a record, if there is such a bound."""
+        return None
+
     def _by_file(self) -> list[InputFormat]:
         """The runs that a join expects to be sorted: the files, or else the splits."""
         from .generic.selection import by_file

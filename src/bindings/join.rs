@@ -66,7 +66,8 @@ impl PyRun {
     fn pull_attached(&mut self, py: Python<'_>) -> PyResult<Option<Record<Self>>> {
         if self.pulled > 0 && self.pulled.is_multiple_of(MARK_INTERVAL) {
             // Running Python code also lets Ctrl-C and other threads in, on a long search.
-            self.marks.push_back((self.pulled, self.run.call_method0(py, "mark")?));
+            let mark: Option<Py<PyAny>> = self.run.call_method0(py, "mark")?.extract(py)?;
+            self.marks.extend(mark.map(|mark| (self.pulled, mark)));
         }
         let Some(record) = self.records.bind(py).clone().next().transpose()? else {
             return Ok(None);

@@ -27,6 +27,9 @@ class ListBatch(Batch):
     def __iter__(self) -> Iterator[Any]:
         return iter(self._records)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ListBatch, (self._records, self._columns)
+
     def __repr__(self) -> str:
         return f"<Batch of {len(self)} records>"
 

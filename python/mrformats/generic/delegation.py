@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -173,7 +174,8 @@ def _map(reader: RecordReader, mapper: Callable[..., Any], place: _Place) -> Ite
         place.inputs += 1
         place.outputs = handed = 0
         if place.inputs == _MARK_INTERVAL:
-            place.state, place.inputs = reader.state_dict(), 0
+            with suppress(ValueError):  # a pipe has no state
+                place.state, place.inputs = reader.state_dict(), 0
 
 
 class MappedSplit:

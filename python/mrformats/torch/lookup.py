@@ -1,0 +1,83 @@
+"""Random access at a bounded cost, whatever the format."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import shutil
+import tempfile
+import weakref
+from array import array
+from collections.abc import Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+from ..generic.batch import chunks
+from ..input import InputFormat
+
+
+class Lookup:
+    """`records`, of about `size` bytes, where reaching one wastes at most `seek_cost` bytes.
+
+    Plain files need only an index. Compressed ones get checkpoints, in a temporary folder. What
+    still cannot seek, such as an xz file or a join, is copied to that folder.
+    """
+
+    def __init__(self, fmt: InputFormat, max_seek_cost: int) -> None:
+        self._arguments = fmt, max_seek_cost
+        self._folder: Path | None = None
+        if fmt._seek_cost() is None and type(fmt).splittable is not InputFormat.splittable:
+            fmt = fmt.splittable(self._temporary("checkpoints"))
+        seek_cost = fmt._seek_cost()
+        self.records: Any
+        if seek_cost is not None and seek_cost <= max_seek_cost:
+            self.records, self.size, self.seek_cost = fmt.index(), fmt._weight(), seek_cost
+        else:
+            self.records = copy = _Copy(fmt, self._temporary("records"), self._temporary("offsets"))
+            self.size, self.seek_cost = copy.size, 0
+
+    def _temporary(self, name: str) -> Path:
+        if self._folder is None:
+            self._folder = Path(tempfile.mkdtemp(prefix="mrformats-shuffle-"))
+            weakref.finalize(self, _remove, self._folder, os.getpid())
+        return self._folder / name
+
+    def renewed(self) -> Any:
+        """`records`, made again if this is a copy that has outlived the original's folder."""
+        if self._folder and not self._folder.exists():
+            Lookup.__init__(self, *self._arguments)
+        return self.records
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # a forked worker must leave it for the others
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class _Copy:
+    """Pickled records in one private file, and where each starts and ends in another."""
+
+    def __init__(self, fmt: InputFormat, records: Path, offsets: Path) -> None:
+        self._records, self._offsets = records, offsets
+        self._count = self.size = 0
+        with iter(fmt) as reader, records.open("wb") as data, offsets.open("wb") as edges:
+            edges.write(array("q", [0]))
+            for chunk in chunks(map(pickle.dumps, reader), 256):
+                data.writelines(chunk)
+                ends = array("q", accumulate(map(len, chunk), initial=self.size))[1:]
+                edges.write(ends)
+                self._count, self.size = self._count + len(ends), ends[-1]
+
+    def __len__(self) -> int:
+        return self._count
+
+    def take(self, numbers: Sequence[int]) -> list[Any]:
+        found = {}
+        with self._records.open("rb") as data, self._offsets.open("rb") as edges:
+            for number in sorted(numbers):
+                edges.seek(8 * number)
+                start, end = array("q", edges.read(16))
+                data.seek(start)
+                found[number] = data.read(end - start)
+        return [pickle.loads(found[number]) for number in numbers]
