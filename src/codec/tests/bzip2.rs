@@ -115,3 +115,20 @@ fn damaged_streams_get_the_reference_decoders_verdict() {
         assert!(outcome.is_err() || got == expected, "round {round}");
     }
 }
+
+#[test]
+fn a_block_that_hadoop_randomised_reads_at_any_bit() {
+    // Hadoop's BZip2Codec wrote this, from the text below.
+    let stream = include_bytes!("../../../tests/data/randomised.bz2");
+    let text = b"again and again\n".repeat(2000);
+    for shift in 0..8 {
+        let shifted =
+            stream.windows(2).map(|two| (u16::from_be_bytes([two[0], two[1]]) >> shift) as u8);
+        let start = Start::FirstBlockFrom(1);
+        let mut decoder = open(Codec::Bzip2, file(&shifted.collect::<Vec<_>>()), start, 1);
+        assert!(drain(&mut *decoder, 999).0 == text, "shift {shift}");
+    }
+    let mut damaged = stream.to_vec();
+    damaged[11] ^= 1;
+    assert!(is_corrupt(&read(Codec::Bzip2, &damaged, 1).1));
+}
