@@ -1,17 +1,23 @@
-//! The core of mrformats.
+//! The core of mrformats. Data flows one way, and only `bindings` knows Python.
+//!
+//! - [`storage`] lists files and reads bytes by range; [`codec`] decodes them.
+//! - [`record`] finds where records begin and end, and [`batch`] makes columns of them.
+//! - [`split`] cuts files into segments, by arithmetic alone.
+//! - [`input`] drives segments through all of that, on the threads of [`parallel`].
+//! - [`count`], [`join`] and [`output`] consume records.
 
-pub mod error;
-pub mod parallel;
-
-pub mod storage;
-
+pub mod batch;
 pub mod codec;
-
-pub mod record;
-
+pub mod count;
+pub mod error;
+pub mod input;
 pub mod join;
-
 pub mod output;
+pub mod parallel;
+pub mod record;
+mod simd;
+pub mod split;
+pub mod storage;
 
 #[cfg(feature = "python")]
 mod bindings;

@@ -1,11 +1,23 @@
 """Hadoop's input and output formats for Python, with no JVM."""
 
+from ._native import SPLIT_SLOP as SPLIT_SLOP
+from ._native import CombineFileSplit as CombineFileSplit
+from ._native import FileSplit as FileSplit
 from ._native import __version__ as __version__
+from ._native import compute_split_size as compute_split_size
+from ._native import plan_splits as plan_splits
 from .errors import CorruptInputError as CorruptInputError
 from .errors import DecodeError as DecodeError
 from .errors import InputChangedError as InputChangedError
 from .errors import InputError as InputError
 from .errors import RecordTooLargeError as RecordTooLargeError
+from .files import CombineTextInputFormat as CombineTextInputFormat
+from .files import FileInputFormat as FileInputFormat
+from .files import FixedLengthInputFormat as FixedLengthInputFormat
+from .files import KeyValueTextInputFormat as KeyValueTextInputFormat
+from .files import NLineInputFormat as NLineInputFormat
+from .files import SequenceFileInputFormat as SequenceFileInputFormat
+from .files import TextInputFormat as TextInputFormat
 from .input import Batch as Batch
 from .input import InputFormat as InputFormat
 from .input import RecordReader as RecordReader
@@ -20,6 +32,8 @@ if TYPE_CHECKING:
     from .output import RecordWriter as RecordWriter
     from .output import SequenceFileOutputFormat as SequenceFileOutputFormat
     from .output import TextOutputFormat as TextOutputFormat
+    from .wordcount import WordCounts as WordCounts
+    from .wordcount import word_count as word_count
 
 # Names whose modules load on first use, so that reading a file starts quickly.
 _LAZY: dict[str, str] = {
@@ -31,6 +45,8 @@ _LAZY: dict[str, str] = {
     "RecordWriter": "output",
     "SequenceFileOutputFormat": "output",
     "TextOutputFormat": "output",
+    "WordCounts": "wordcount",
+    "word_count": "wordcount",
 }
 
 if not TYPE_CHECKING:

@@ -1,6 +1,7 @@
 //! The Python edge: the only folder that names pyo3 or numpy.
 
 mod error;
+mod input;
 mod join;
 mod output;
 mod released;
@@ -13,6 +14,7 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<join::Join>()?;
+    input::register(module)?;
     output::register(module)?;
     module.add_class::<storage::PyStorage>()?;
     Ok(())

@@ -104,9 +104,15 @@ pub(super) fn resolve(typed: &OsStr) -> Result<OsString> {
     Ok(std::path::absolute(path).in_file(typed)?.components().collect::<PathBuf>().into())
 }
 
-struct LocalFile {
+pub struct LocalFile {
     file: File,
     size: u64,
+}
+
+impl LocalFile {
+    pub fn new(file: File) -> Result<Self> {
+        Ok(Self { size: file.metadata()?.len(), file })
+    }
 }
 
 impl ReadAt for LocalFile {

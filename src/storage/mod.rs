@@ -4,6 +4,7 @@ mod glob;
 mod listing;
 mod local;
 pub mod own_file;
+mod path_text;
 pub mod platform;
 #[cfg_attr(not(feature = "remote"), path = "no_remote.rs")]
 mod remote;
@@ -15,7 +16,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use listing::{Subfolders, list_inputs};
-pub use local::{LocalStore, open_pipe};
+pub use local::{LocalFile, LocalStore, open_pipe};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -32,6 +33,7 @@ pub enum FileKind {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileInfo {
     /// An absolute path or a URL, never holding a secret.
+    #[serde(with = "path_text")]
     pub path: OsString,
     pub kind: FileKind,
     pub size: u64,

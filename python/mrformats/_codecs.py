@@ -1,0 +1,82 @@
+"""What the core needs from Python's codecs, so that every name means just what it does in Python."""
+
+from __future__ import annotations
+
+import codecs
+from functools import cache
+
+_NO_CHARACTER = "\ufffd"
+_LEAST_TRAIL_BYTE = 0x30
+_JAPANESE_EUC = ("euc_jp", "euc_jis_2004", "euc_jisx0213")
+_STATELESS_MULTI_BYTE = (
+    *("gb2312", "gbk", "gb18030", "big5", "big5hkscs", "cp950", "euc_kr", "cp949", "johab"),
+    *("cp932", "shift_jis", "shift_jis_2004", "shift_jisx0213", *_JAPANESE_EUC),
+)
+# ISO-2022-KR names its character set once, at the top of the file, for all the lines below.
+_PREAMBLES = {"iso2022_kr": b"\x1b$)C"}
+
+
+class TextCodec:
+    """An encoding and an error handler."""
+
+    def __init__(self, encoding: str, errors: str) -> None:
+        try:
+            "\n".encode(encoding)
+            codecs.lookup_error(errors)
+        except LookupError as error:
+            raise ValueError(str(error)) from None
+        self.name = codecs.lookup(encoding).name.removesuffix("-sig")
+        self.errors = errors
+
+    @property
+    def table(self) -> tuple[str, str, bytes] | None:
+        """The arguments of the core's `CharTable`, or `None` if the encoding has states."""
+        return _table(self.name)
+
+    def encode_delimiter(self, delimiter: str) -> bytes:
+        if self.table is None and not all(c <= " " and c not in "\x0e\x0f\x1b" for c in delimiter):
+            raise ValueError(
+                f"in {self.name} the bytes of a delimiter depend on the text before it, "
+                "so it can hold only white space and control characters"
+            )
+        return delimiter.encode(self.name if self.table else "ascii")
+
+    def decode_all(self, records: list[bytes], big_endian: bool) -> list[bytes | str]:
+        """Each record as UTF-8, or else why it cannot be decoded."""
+        name = self.name
+        if name in ("utf-16", "utf-32"):
+            name += "-be" if big_endian else "-le"
+        preamble = _PREAMBLES.get(name, b"")
+
+        def decode(record: bytes) -> bytes | str:
+            try:
+                return (preamble + record).decode(name, self.errors).encode("utf-8", "surrogatepass")
+            except UnicodeError as error:
+                return str(error)
+
+        return [decode(record) for record in records]
+
+
+@cache
+def _table(name: str) -> tuple[str, str, bytes] | None:
+    multi_byte = name in _STATELESS_MULTI_BYTE
+    decoder = codecs.getincrementaldecoder(name)
+    try:
+        singles = [decoder("replace").decode(bytes([byte]), multi_byte) for byte in range(256)]
+    except UnicodeError:
+        return None
+    if set(map(len, singles)) != {1}:
+        return None
+    double = "".join(_row(name, lead) for lead in range(0x80, 0x100)) if multi_byte else ""
+    return "".join(singles), double, b"\x8f" if name in _JAPANESE_EUC else b""
+
+
+def _row(name: str, lead: int) -> str:
+    """The character that `lead` makes with each second byte."""
+    trails = bytes(range(_LEAST_TRAIL_BYTE, 0x100))
+    lines = bytearray([lead, 0, ord("\n")]) * len(trails)
+    lines[1::3] = trails
+    # The padding keeps a long sequence that is cut short from swallowing the last line ends.
+    pairs = (lines + b"\n" * 8).decode(name, "replace").split("\n")[: len(trails)]
+    row = "".join([pair if len(pair) == 1 else _NO_CHARACTER for pair in pairs])
+    return _NO_CHARACTER * _LEAST_TRAIL_BYTE + row

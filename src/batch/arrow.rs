@@ -1,0 +1,225 @@
+//! Columns as Arrow arrays.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{
+    BinaryType, BinaryViewType, ByteArrayType, ByteViewType, StringViewType, Utf8Type,
+};
+use arrow_array::{
+    Array, ArrayRef, BooleanArray, Float32Array, Float64Array, GenericByteArray,
+    GenericByteViewArray, Int8Array, Int16Array, Int32Array, Int64Array, NullArray, make_array,
+};
+use arrow_buffer::{OffsetBuffer, ScalarBuffer};
+use arrow_data::ArrayData;
+use arrow_schema::DataType;
+
+use super::arrow_map::map_type;
+use super::{Batch, Buffer, Column, Content, Strings, arrow_map};
+use crate::error::{Error, ErrorKind, Result};
+use crate::record::writable::Writable;
+
+/// A string up to this long is copied as exactly this many bytes, which beats a call to `memcpy`.
+const STRIDE: usize = 128;
+
+impl Column {
+    /// For maps, the type that these particular ones need.
+    pub fn arrow_type(&self) -> DataType {
+        match self {
+            Column::Offsets => DataType::Int64,
+            Column::Nulls => DataType::Null,
+            Column::Strings(strings) if strings.content == Content::Binary => DataType::Binary,
+            Column::Strings(_) => DataType::Utf8,
+            Column::Integers(_, Writable::Boolean) => DataType::Boolean,
+            Column::Integers(_, Writable::Byte) => DataType::Int8,
+            Column::Integers(_, Writable::Short) => DataType::Int16,
+            Column::Integers(_, Writable::Int | Writable::VInt) => DataType::Int32,
+            Column::Integers(..) => DataType::Int64,
+            Column::Floats(_, Writable::Float) => DataType::Float32,
+            Column::Floats(..) => DataType::Float64,
+            Column::Maps(maps) => map_type(maps.iter().map(|map| &**map)),
+        }
+    }
+}
+
+impl Batch {
+    pub fn offsets(&self, records: std::ops::Range<usize>) -> impl Iterator<Item = i64> {
+        let base = self.base as i64;
+        self.starts[records].iter().map(move |&start| base + i64::from(start))
+    }
+
+    /// `column` as the `wanted` type: its `arrow_type`, the view type of that, or any map type.
+    pub fn array(&self, column: &Column, wanted: &DataType) -> Result<ArrayRef> {
+        if let Column::Maps(maps) = column {
+            return arrow_map::array(maps.iter().map(|map| &**map).collect(), wanted);
+        }
+        let own = column.arrow_type();
+        if *wanted != own && *wanted != as_view(&own) {
+            let cause = format!("it holds {own} where an earlier file holds {wanted}");
+            return Err(Error::invalid(cause + "; one Arrow column cannot hold both"));
+        }
+        Ok(match column {
+            Column::Offsets => {
+                Arc::new(Int64Array::from(self.offsets(0..self.len()).collect::<Vec<_>>()))
+            }
+            Column::Nulls | Column::Maps(_) => Arc::new(NullArray::new(self.len())),
+            Column::Strings(strings) => self.string_array(strings, wanted)?,
+            Column::Floats(values, Writable::Float) => {
+                Arc::new(Float32Array::from_iter_values(values.iter().map(|&value| value as f32)))
+            }
+            Column::Floats(values, _) => Arc::new(Float64Array::new(values.clone(), None)),
+            Column::Integers(values, _) => integer_array(values, wanted),
+        })
+    }
+
+    fn string_array(&self, strings: &Strings, wanted: &DataType) -> Result<ArrayRef> {
+        let checked = strings.content != Content::Surrogates;
+        if !checked && let Some(bad) = strings.iter().position(|text| str::from_utf8(text).is_err())
+        {
+            let cause = "Arrow strings cannot hold lone surrogates; pass errors=\"replace\"";
+            return Err(Error::new(ErrorKind::Decode, cause).at(self.offset(bad)));
+        }
+        if strings.data.len() > i32::MAX as usize {
+            let cause = "a record of over 2 GiB in UTF-8 does not fit an Arrow string";
+            return Err(Error::new(ErrorKind::TooLarge, cause).at(self.base));
+        }
+        // SAFETY: the text types are wanted only where `content` is not `Binary`, and then each
+        // string is valid UTF-8: by the invariant of `Strings`, or by the check above.
+        Ok(unsafe {
+            match wanted {
+                DataType::Utf8 => packed::<Utf8Type>(strings),
+                DataType::Utf8View => views::<StringViewType>(strings),
+                DataType::BinaryView => views::<BinaryViewType>(strings),
+                _ => packed::<BinaryType>(strings),
+            }
+        })
+    }
+}
+
+/// The type that points into the read buffers, where there is one.
+pub fn as_view(packed: &DataType) -> DataType {
+    match packed {
+        DataType::Utf8 => DataType::Utf8View,
+        DataType::Binary => DataType::BinaryView,
+        other => other.clone(),
+    }
+}
+
+/// Several arrays of one type as one. Strings past 2 GiB get the type with 64-bit offsets.
+pub fn concatenated(mut arrays: Vec<ArrayRef>) -> Result<ArrayRef> {
+    fn widened<T: ByteArrayType<Offset = i32>>(
+        array: &ArrayRef,
+        wide: DataType,
+    ) -> Option<ArrayData> {
+        let array = array.as_bytes_opt::<T>()?;
+        let offsets = array.offsets().iter().map(|&at| i64::from(at)).collect();
+        let buffers = vec![offsets, array.values().clone()];
+        ArrayData::try_new(wide, array.len(), None, 0, buffers, Vec::new()).ok()
+    }
+    if arrays.len() == 1 {
+        return Ok(arrays.swap_remove(0));
+    }
+    let size = |array: &ArrayRef| array.to_data().get_slice_memory_size().unwrap_or(0);
+    let large = arrays.iter().map(size).sum::<usize>() > i32::MAX as usize;
+    let data = arrays.iter().map(|array| {
+        let text = || widened::<Utf8Type>(array, DataType::LargeUtf8);
+        let wide = || text().or_else(|| widened::<BinaryType>(array, DataType::LargeBinary));
+        large.then(wide).flatten().unwrap_or_else(|| array.to_data())
+    });
+    let arrays: Vec<_> = data.map(make_array).collect();
+    arrow_select::concat::concat(&arrays.iter().map(|array| &**array).collect::<Vec<_>>())
+        .map_err(Error::invalid)
+}
+
+fn integer_array(values: &ScalarBuffer<i64>, wanted: &DataType) -> ArrayRef {
+    let each = values.iter().copied();
+    match wanted {
+        DataType::Boolean => Arc::new(each.map(|value| value != 0).collect::<BooleanArray>()),
+        DataType::Int8 => Arc::new(Int8Array::from_iter_values(each.map(|value| value as i8))),
+        DataType::Int16 => Arc::new(Int16Array::from_iter_values(each.map(|value| value as i16))),
+        DataType::Int32 => Arc::new(Int32Array::from_iter_values(each.map(|value| value as i32))),
+        _ => Arc::new(Int64Array::new(values.clone(), None)),
+    }
+}
+
+/// # Safety
+/// Each string must be a valid `T`, and all of them together under 2 GiB.
+unsafe fn packed<T: ByteArrayType<Offset = i32>>(strings: &Strings) -> ArrayRef {
+    let mut offsets = Vec::with_capacity(strings.starts.len() + 1);
+    offsets.push(0);
+    let values = if let Some(all) = strings.contiguous() {
+        offsets.extend(strings.ends.iter().map(|&end| (end - all.start as u32) as i32));
+        strings.data.slice(all)
+    } else {
+        let data = &strings.data[..];
+        let mut buffer = Buffer::of_at_least(data.len() + STRIDE);
+        let (out, mut length) = (&mut buffer[..], 0);
+        offsets.extend(strings.ranges().map(|range| {
+            match data[range.start..].first_chunk::<STRIDE>() {
+                Some(source) if range.len() <= STRIDE => {
+                    out[length..][..STRIDE].copy_from_slice(source);
+                }
+                _ => out[length..][..range.len()].copy_from_slice(&data[range.clone()]),
+            }
+            length += range.len();
+            length as i32
+        }));
+        buffer.freeze(0..length)
+    };
+    // SAFETY: the offsets start at 0, ascend, and end at the length of `values`, in which they
+    // mark off exactly the strings that the caller vouched for.
+    Arc::new(unsafe {
+        let offsets = OffsetBuffer::new_unchecked(offsets.into());
+        GenericByteArray::<T>::new_unchecked(offsets, values.into(), None)
+    })
+}
+
+/// # Safety
+/// As for `packed`.
+unsafe fn views<T: ByteViewType>(strings: &Strings) -> ArrayRef {
+    const INLINE: usize = 12;
+    let data = &strings.data[..];
+    let view = |range: std::ops::Range<usize>| {
+        let Some(&head) = data[range.start..].first_chunk() else {
+            return arrow_array::builder::make_view(&data[range.clone()], 0, range.start as u32);
+        };
+        let (head, length) = (u128::from_le_bytes(head), range.len());
+        let inline = head & ((1 << (8 * length.min(INLINE))) - 1);
+        let pointer = u128::from(head as u32) | (range.start as u128) << 64;
+        std::hint::select_unpredictable(length <= INLINE, inline, pointer) << 32 | length as u128
+    };
+    let views = strings.ranges().map(view).collect::<Vec<_>>();
+    let buffers = vec![arrow_buffer::Buffer::from(strings.data.clone())];
+    // SAFETY: each view is the length, then either the zero-padded string or its first four bytes,
+    // buffer 0 and its start there, as Arrow's layout asks.
+    Arc::new(unsafe {
+        GenericByteViewArray::<T>::new_unchecked(views.into(), buffers.into(), None)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::line_scan::LineEnds;
+
+    #[test]
+    fn packed_strings_and_views_are_valid_and_hold_the_lines() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for longest in [1, 14, 200].repeat(30) {
+            let line = |random: &mut fastrand::Rng| "aé".repeat(random.usize(..longest));
+            let lines: Vec<_> = (0..random.usize(..50)).map(|_| line(&mut random)).collect();
+            let data: String = lines.iter().map(|line| format!("{line}\n")).collect();
+            let (spans, _) = LineEnds { lf: b'\n', cr: None }.frame(data.as_bytes());
+            let strings = Strings::new(data.into(), spans, Content::Utf8);
+            let starts = strings.starts.clone();
+            let batch = Batch::new(Column::Offsets, Column::Strings(strings), 0, starts);
+            let packed = batch.array(&batch.value, &DataType::Utf8).unwrap();
+            let views = batch.array(&batch.value, &DataType::Utf8View).unwrap();
+            packed.to_data().validate_full().unwrap();
+            views.to_data().validate_full().unwrap();
+            assert!(packed.as_string::<i32>().iter().flatten().eq(&lines));
+            assert!(views.as_string_view().iter().flatten().eq(&lines));
+        }
+    }
+}

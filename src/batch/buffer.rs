@@ -1,0 +1,76 @@
+//! Read buffers that are reused, since fresh memory costs more in page faults than reading does.
+
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::Mutex;
+
+use bytes::Bytes;
+
+/// Room for one read of the default size, and for running on to the end of its last record.
+const POOLED_SIZE: usize = 288 << 10;
+const MOST_POOLED: usize = 64;
+
+/// Only ever tried, never waited for: a fork could leave it locked.
+static POOL: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
+
+/// Bytes of unspecified value.
+#[derive(Default)]
+pub struct Buffer(Vec<u8>);
+
+impl Buffer {
+    pub fn of_at_least(size: usize) -> Self {
+        if !(POOLED_SIZE / 4..=POOLED_SIZE).contains(&size) {
+            return Self(vec![0; size]);
+        }
+        let pooled = POOL.try_lock().ok().and_then(|mut pool| pool.pop());
+        Self(pooled.unwrap_or_else(|| vec![0; POOLED_SIZE]))
+    }
+
+    /// Keeps the first `kept` bytes.
+    pub fn grow(&mut self, size: usize, kept: usize) {
+        if size > self.len() && kept == 0 {
+            *self = Self::of_at_least(size);
+        } else if size > self.len() {
+            self.0.reserve_exact(size - self.0.len());
+            self.0.resize(size, 0);
+        }
+    }
+
+    /// Shares `range`. A small part is copied, so that it does not keep the whole alive.
+    pub fn freeze(self, range: Range<usize>) -> Bytes {
+        match range.len() < self.len() / 2 {
+            true => Bytes::copy_from_slice(&self[range]),
+            false => Bytes::from_owner(self).slice(range),
+        }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if self.len() == POOLED_SIZE
+            && let Ok(mut pool) = POOL.try_lock()
+            && pool.len() < MOST_POOLED
+        {
+            pool.push(std::mem::take(&mut self.0));
+        }
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.0
+    }
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}

@@ -1,0 +1,123 @@
+//! What a file format adds to the pipeline: how bytes become a batch.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::sequence::{SequenceMode, SequenceParser};
+use super::{Batch, TextLayout};
+use crate::error::{Error, ErrorKind, Result};
+use crate::record::fixed::FixedLength;
+use crate::record::sequence::{Entries, Header};
+use crate::record::{Boundaries, Window};
+
+pub enum Layout {
+    Text(Arc<TextLayout>),
+    Fixed(FixedLength),
+    Sequence(SequenceMode),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub max_record_size: usize,
+    /// Drop oversized and undecodable records, rather than fail.
+    pub skip_bad_records: bool,
+}
+
+impl Limits {
+    /// Arrow's strings and our own spans count in 32 bits.
+    pub const LARGEST_RECORD: usize = 1 << 30;
+
+    pub fn too_large(&self) -> Error {
+        let size = self.max_record_size;
+        let remedy = match size < Self::LARGEST_RECORD {
+            true => "raise that, check the delimiter",
+            false => "that is the most it can be; check the delimiter",
+        };
+        let cause = format!(
+            "a record is longer than max_record_size ({size} bytes); {remedy}, or pass on_bad_record=\"skip\""
+        );
+        Error::new(ErrorKind::TooLarge, cause)
+    }
+}
+
+/// How much of the records a caller needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// Only where they start, so text may be left undecoded.
+    Framed,
+    Decoded,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Skipped {
+    pub count: u64,
+    /// What the first of them would have raised.
+    pub first: Option<Error>,
+}
+
+impl Skipped {
+    pub fn one(cause: Error) -> Self {
+        Self { count: 1, first: Some(cause) }
+    }
+
+    pub fn add(&mut self, later: Self) {
+        self.count += later.count;
+        self.first = self.first.take().or(later.first);
+    }
+}
+
+pub struct Parsed {
+    pub batch: Batch,
+    pub skipped: Skipped,
+    /// What stopped the parse, right after `batch`.
+    pub fault: Option<Error>,
+    /// Set if the parse paused at this index, to bound memory.
+    pub paused_at: Option<usize>,
+}
+
+/// Parses one file. Every `bytes` here holds whole records only, and begins at `offset`.
+pub trait Parser: Send + Sync {
+    fn boundaries(&self) -> &dyn Boundaries;
+
+    fn parse(&self, bytes: Bytes, offset: u64, depth: Depth) -> Parsed;
+
+    /// The number of records, where that is quicker to learn than by parsing.
+    fn quick_count(&self, _bytes: &[u8], _offset: u64) -> Option<usize> {
+        None
+    }
+
+    /// The values with only line ends between them, where `bytes` already is that.
+    fn as_lines<'a>(&self, _bytes: &'a [u8], _offset: u64) -> Option<&'a [u8]> {
+        None
+    }
+}
+
+impl Layout {
+    /// The parser for a file that starts with `head`, or `None` if it must see more of the file.
+    pub fn parser(
+        &self,
+        head: Window<'_>,
+        file_size: Option<u64>,
+        limits: Limits,
+    ) -> Result<Option<Arc<dyn Parser>>> {
+        Ok(match self {
+            Self::Text(text) => text.parser(head, limits),
+            Self::Fixed(length) => Some(Arc::new(*length)),
+            Self::Sequence(mode) => Header::parse(head.bytes, head.at_end)?.map(|header| {
+                let entries = Entries::new(header, file_size, limits.max_record_size);
+                Arc::new(SequenceParser::new(entries, *mode)) as _
+            }),
+        })
+    }
+
+    /// Whether a reader can start at any byte whose position it knows.
+    pub fn can_be_cut(&self) -> bool {
+        !matches!(self, Self::Text(text) if text.must_be_walked())
+    }
+
+    /// Whether it can also start with no idea of its position and no look back, as in bzip2.
+    pub fn can_be_cut_blind(&self) -> bool {
+        matches!(self, Self::Text(text) if text.can_be_cut_blind())
+    }
+}

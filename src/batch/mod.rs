@@ -1,0 +1,205 @@
+//! Records in bulk: two columns over shared buffers, and where in the file each record began.
+
+pub mod arrow;
+mod arrow_map;
+mod buffer;
+mod fixed;
+mod layout;
+mod sequence;
+mod text;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_buffer::ScalarBuffer;
+pub use buffer::Buffer;
+use bytes::Bytes;
+pub use layout::{Depth, Layout, Limits, Parsed, Parser, Skipped};
+pub use sequence::SequenceMode;
+use serde::{Deserialize, Serialize};
+pub use text::{Delimiter, ForeignDecoder, TextLayout};
+
+use crate::codec::Anchor;
+use crate::record::line_scan::Spans;
+use crate::record::value::Value;
+use crate::record::writable::Writable;
+
+/// An exact place between two records: start framing at `offset`, and pass `skip` records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    pub offset: u64,
+    pub skip: usize,
+    /// Lets a decoder seek to near `offset`.
+    pub anchor: Option<Anchor>,
+}
+
+impl Position {
+    pub fn at(offset: u64) -> Self {
+        Self { offset, ..Self::default() }
+    }
+}
+
+#[derive(Clone)]
+pub struct Batch {
+    pub key: Column,
+    pub value: Column,
+    /// Record `i` is framed from `base + starts[i]`. The records of a compressed block share that.
+    pub base: u64,
+    pub starts: ScalarBuffer<u32>,
+    /// How many records that share the first one's start were sliced off.
+    sliced_off: usize,
+}
+
+#[derive(Clone)]
+pub enum Column {
+    /// Each record's place in its file.
+    Offsets,
+    Nulls,
+    Strings(Strings),
+    /// Booleans too.
+    Integers(ScalarBuffer<i64>, Writable),
+    Floats(ScalarBuffer<f64>, Writable),
+    Maps(Vec<Arc<Value>>),
+}
+
+/// What is known of all of a column's `data`, the gaps between its strings included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Content {
+    Ascii,
+    Utf8,
+    /// UTF-8 but for lone surrogates, which error handlers such as `surrogateescape` make.
+    Surrogates,
+    Binary,
+}
+
+/// Ascending ranges of one buffer. In text they lie on character boundaries.
+#[derive(Clone)]
+pub struct Strings {
+    data: Bytes,
+    starts: ScalarBuffer<u32>,
+    ends: ScalarBuffer<u32>,
+    content: Content,
+}
+
+impl Batch {
+    fn new(key: Column, value: Column, base: u64, starts: ScalarBuffer<u32>) -> Self {
+        Self { key, value, base, starts, sliced_off: 0 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.starts.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.starts.is_empty()
+    }
+
+    #[inline]
+    pub fn offset(&self, record: usize) -> u64 {
+        self.base + u64::from(self.starts[record])
+    }
+
+    pub fn position_before(&self, record: usize) -> Position {
+        let first = self.starts.partition_point(|&start| start < self.starts[record]);
+        let skip = record - first + if first == 0 { self.sliced_off } else { 0 };
+        Position { offset: self.offset(record), skip, anchor: None }
+    }
+
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        Self {
+            key: self.key.slice(&range),
+            value: self.value.slice(&range),
+            base: self.base,
+            starts: self.starts.slice(range.start, range.len()),
+            sliced_off: if range.is_empty() { 0 } else { self.position_before(range.start).skip },
+        }
+    }
+
+    /// The records from one position up to another.
+    pub fn between(self, from: Option<Position>, to: Option<Position>) -> Self {
+        let records_before = |position: Position| {
+            let before =
+                |offset| self.starts.partition_point(|&at| self.base + u64::from(at) < offset);
+            before(position.offset).saturating_add(position.skip).min(before(position.offset + 1))
+        };
+        let end = to.map_or(self.len(), records_before);
+        let range = from.map_or(0, records_before).min(end)..end;
+        if range.len() == self.len() { self } else { self.slice(range) }
+    }
+
+    /// About how much memory it holds.
+    pub fn weight(&self) -> usize {
+        let column = |column: &Column| match column {
+            Column::Strings(strings) => strings.data.len() + 8 * self.len(),
+            Column::Maps(_) => 256 * self.len(),
+            Column::Offsets | Column::Nulls => 0,
+            Column::Integers(..) | Column::Floats(..) => 8 * self.len(),
+        };
+        column(&self.key) + column(&self.value) + 4 * self.len()
+    }
+}
+
+impl Column {
+    fn slice(&self, range: &Range<usize>) -> Self {
+        let (start, length) = (range.start, range.len());
+        match self {
+            Self::Offsets | Self::Nulls => self.clone(),
+            Self::Integers(values, class) => Self::Integers(values.slice(start, length), *class),
+            Self::Floats(values, class) => Self::Floats(values.slice(start, length), *class),
+            Self::Maps(values) => Self::Maps(values[range.clone()].to_vec()),
+            Self::Strings(strings) => Self::Strings(Strings {
+                starts: strings.starts.slice(start, length),
+                ends: strings.ends.slice(start, length),
+                ..strings.clone()
+            }),
+        }
+    }
+}
+
+impl Strings {
+    fn new(data: Bytes, spans: Spans, content: Content) -> Self {
+        Self { data, starts: spans.starts.into(), ends: spans.ends.into(), content }
+    }
+
+    pub fn data(&self) -> &Bytes {
+        &self.data
+    }
+
+    pub fn content(&self) -> Content {
+        self.content
+    }
+
+    #[inline]
+    pub fn range(&self, index: usize) -> Range<usize> {
+        self.starts[index] as usize..self.ends[index] as usize
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> &[u8] {
+        &self.data[self.range(index)]
+    }
+
+    pub fn ranges(&self) -> impl ExactSizeIterator<Item = Range<usize>> {
+        self.starts.iter().zip(&self.ends).map(|(&start, &end)| start as usize..end as usize)
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.ranges().map(|range| &self.data[range])
+    }
+
+    /// The range of `data` that holds all the strings, if there is no gap between them.
+    pub fn contiguous(&self) -> Option<Range<usize>> {
+        let Some((&end, ends)) = self.ends.split_last() else { return Some(0..0) };
+        (self.starts[1..] == *ends).then(|| self.starts[0] as usize..end as usize)
+    }
+}
+
+impl Content {
+    /// `None` unless `bytes` is valid UTF-8.
+    fn of_text(bytes: &[u8]) -> Option<Self> {
+        match bytes.is_ascii() {
+            true => Some(Self::Ascii),
+            false => simdutf8::basic::from_utf8(bytes).is_ok().then_some(Self::Utf8),
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! The `Batch`: consecutive records, turned into lists, NumPy or Arrow only when asked.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, StructArray};
+use arrow_buffer::ScalarBuffer;
+use arrow_schema::{DataType, Field};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyCapsule, PyIterator, PyList};
+
+use super::numpy_view::view;
+use super::objects::{self, cell, checked};
+use super::reader::{Piece, RecordReader, path_object};
+use super::ready::{Demand, Ready};
+use crate::batch::arrow::concatenated;
+use crate::batch::{Column, Layout};
+use crate::bindings::released::released;
+use crate::error::{Error, Result};
+
+const KEY: usize = 0;
+const VALUE: usize = 1;
+
+/// An iterator of batches, which takes its records from a reader.
+#[pyclass(frozen, module = "mrformats._native")]
+pub struct Batches {
+    pub reader: Py<RecordReader>,
+    pub size: Option<usize>,
+}
+
+#[pymethods]
+impl Batches {
+    fn __iter__(slf: Bound<'_, Self>) -> Bound<'_, Self> {
+        slf
+    }
+
+    fn __next__(&self, py: Python<'_>) -> PyResult<Option<Batch>> {
+        self.reader.get().next_batch(py, self.size)
+    }
+}
+
+/// Consecutive records, by column. A batch stays valid after the next one is read.
+#[pyclass(frozen, module = "mrformats._native")]
+pub struct Batch {
+    /// Never empty.
+    pieces: Vec<Piece>,
+    demand: Arc<Demand>,
+    columns: [PyOnceLock<Py<PyAny>>; 2],
+}
+
+fn column(ready: &Ready, which: usize) -> &Column {
+    if which == KEY { &ready.batch.key } else { &ready.batch.value }
+}
+
+impl Batch {
+    pub fn new(pieces: Vec<Piece>, demand: Arc<Demand>) -> Self {
+        Self { pieces, demand, columns: [PyOnceLock::new(), PyOnceLock::new()] }
+    }
+
+    fn list<'py>(
+        &self,
+        py: Python<'py>,
+        item: impl Fn(&Ready, usize) -> PyResult<Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyList>> {
+        let mut items = Vec::with_capacity(self.__len__());
+        for (ready, range) in &self.pieces {
+            for record in range.clone() {
+                items.push(item(ready, record)?);
+            }
+        }
+        PyList::new(py, items)
+    }
+
+    fn objects<'py>(&self, py: Python<'py>, which: usize) -> PyResult<&Bound<'py, PyAny>> {
+        let made = self.columns[which].get_or_try_init(py, || {
+            if let Column::Offsets = column(&self.pieces[0].0, which) {
+                let mut offsets = Vec::with_capacity(self.__len__());
+                for (ready, range) in &self.pieces {
+                    offsets.extend(ready.batch.offsets(range.clone()));
+                }
+                return view(py, offsets.into()).map(Bound::unbind);
+            }
+            self.demand.want_objects();
+            let list = self.list(py, |ready, record| {
+                checked(
+                    py,
+                    cell(py, &ready.batch, column(ready, which), ready.wide()[which], record),
+                )
+            });
+            Ok(list?.into_any().unbind())
+        });
+        Ok(made?.bind(py))
+    }
+
+    fn numpy<'py>(&self, py: Python<'py>, which: usize) -> PyResult<Bound<'py, PyAny>> {
+        if let (Layout::Fixed(length), VALUE) = (&self.demand.format.input.spec.layout, which) {
+            return view(py, self.fixed_rows(length.0))?
+                .call_method1("reshape", (self.__len__(), length.0));
+        }
+        let (numpy, objects) = (py.import("numpy")?, self.objects(py, which)?);
+        let mut types = self.pieces.iter().map(|(ready, _)| column(ready, which).arrow_type());
+        let first = types.next().filter(|first| types.all(|other| other == *first));
+        let name = match first.unwrap_or(DataType::Null) {
+            _ if !objects.is_instance_of::<PyList>() => return Ok(objects.clone()),
+            DataType::Utf8 => "T".into(),
+            DataType::Boolean => "bool".into(),
+            numeric if numeric.is_numeric() => numeric.to_string().to_lowercase(),
+            _ => "object".into(),
+        };
+        numpy.call_method1("array", (objects, name))
+    }
+
+    fn fixed_rows(&self, length: usize) -> ScalarBuffer<u8> {
+        let rows = self.pieces.iter().filter_map(|(ready, range)| match &ready.batch.value {
+            Column::Strings(records) => {
+                let start = records.range(range.start).start;
+                Some(records.data().slice(start..start + range.len() * length))
+            }
+            _ => None,
+        });
+        match &rows.collect::<Vec<_>>()[..] {
+            [only] => arrow_buffer::Buffer::from(only.clone()).into(),
+            several => several.concat().into(),
+        }
+    }
+
+    fn struct_array(&self) -> Result<StructArray> {
+        let columns = self.demand.want_arrow()?;
+        let joined = columns.schema.fields().iter().enumerate().map(|(at, field)| {
+            let slice = |(ready, range): &Piece| {
+                Ok(ready.arrays(columns)?[at].slice(range.start, range.len()))
+            };
+            let array = concatenated(self.pieces.iter().map(slice).collect::<Result<_>>()?)?;
+            Ok((Field::new(field.name(), array.data_type().clone(), true).into(), array))
+        });
+        Ok(joined.collect::<Result<Vec<_>>>()?.into())
+    }
+}
+
+#[pymethods]
+impl Batch {
+    fn __len__(&self) -> usize {
+        self.pieces.iter().map(|(_, range)| range.len()).sum()
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<Batch of {} records>", self.__len__())
+    }
+
+    fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyIterator>> {
+        self.demand.want_objects();
+        let records = self.list(py, |ready, record| {
+            let path = self.demand.format.with_path.then(|| path_object(py, &ready.file.path));
+            objects::record(py, &ready.batch, ready.wide(), path.as_ref(), record)
+        });
+        records?.try_iter()
+    }
+
+    /// Each record's file, for a format made by `with_path()`; otherwise `None`.
+    #[getter]
+    fn paths<'py>(&self, py: Python<'py>) -> Option<Vec<Bound<'py, pyo3::types::PyString>>> {
+        let repeated = |(ready, range): &Piece| {
+            std::iter::repeat_n(path_object(py, &ready.file.path), range.len())
+        };
+        self.demand.format.with_path.then(|| self.pieces.iter().flat_map(repeated).collect())
+    }
+
+    /// A read-only NumPy `int64` array when the keys are offsets, otherwise a list.
+    #[getter]
+    fn keys<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyAny>> {
+        self.objects(py, KEY)
+    }
+
+    /// The values, as a list.
+    #[getter]
+    fn values<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyAny>> {
+        self.objects(py, VALUE)
+    }
+
+    /// The keys and the values as arrays: `StringDType` for text, rows of `uint8` for fixed records.
+    fn to_numpy<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
+        Ok((self.numpy(py, KEY)?, self.numpy(py, VALUE)?))
+    }
+
+    #[pyo3(signature = (requested_schema = None))]
+    fn __arrow_c_array__<'py>(
+        &self,
+        py: Python<'py>,
+        requested_schema: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<(Bound<'py, PyCapsule>, Bound<'py, PyCapsule>)> {
+        // The protocol lets a producer give its own schema, and leave any cast to the consumer.
+        drop(requested_schema);
+        let export =
+            || arrow_array::ffi::to_ffi(&self.struct_array()?.into_data()).map_err(Error::invalid);
+        let (array, schema) = released(py, export)?;
+        let schema = PyCapsule::new_with_value(py, schema, c"arrow_schema")?;
+        Ok((schema, PyCapsule::new_with_value(py, array, c"arrow_array")?))
+    }
+}

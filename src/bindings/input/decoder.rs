@@ -1,0 +1,76 @@
+//! Python's codecs, behind the core's `Encoding` and `ForeignDecoder`.
+
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyString};
+
+use crate::batch::ForeignDecoder;
+use crate::error::{Error, ErrorKind, Result};
+use crate::record::encoding::{CharTable, Encoding};
+
+/// A `mrformats._codecs.TextCodec`.
+pub struct PythonCodec(Py<PyAny>);
+
+impl PythonCodec {
+    pub fn new(py: Python<'_>, encoding: &str, errors: &str) -> PyResult<Self> {
+        let class = py.import("mrformats._codecs")?.getattr("TextCodec")?;
+        Ok(Self(class.call1((encoding, errors))?.unbind()))
+    }
+
+    /// The same for every spelling of the encoding.
+    pub fn name(&self, py: Python<'_>) -> PyResult<String> {
+        self.0.bind(py).getattr("name")?.extract()
+    }
+
+    pub fn encoding(&self, py: Python<'_>) -> PyResult<Encoding> {
+        let name = self.name(py)?;
+        let big_endian =
+            name.ends_with("-be").then_some(true).or(name.ends_with("-le").then_some(false));
+        Ok(match name.get(..6).unwrap_or(&name) {
+            "utf-8" => Encoding::Utf8,
+            "utf-16" => Encoding::Wide { unit: 2, big_endian },
+            "utf-32" => Encoding::Wide { unit: 4, big_endian },
+            _ => match self
+                .0
+                .bind(py)
+                .getattr("table")?
+                .extract::<Option<(String, String, Vec<u8>)>>()?
+            {
+                Some((single, double, leads)) => {
+                    Encoding::Table(Arc::new(CharTable::new(&single, &double, &leads)))
+                }
+                None => Encoding::Foreign,
+            },
+        })
+    }
+
+    pub fn encode_delimiter(&self, py: Python<'_>, delimiter: &str) -> PyResult<Vec<u8>> {
+        self.0.bind(py).call_method1("encode_delimiter", (delimiter,))?.extract()
+    }
+}
+
+impl ForeignDecoder for PythonCodec {
+    fn decode(
+        &self,
+        encoding: &Encoding,
+        records: &[&[u8]],
+    ) -> Result<Vec<Result<Vec<u8>, String>>> {
+        let big_endian = matches!(encoding, Encoding::Wide { big_endian: Some(true), .. });
+        let decoded = Python::try_attach(|py| {
+            let records: Vec<_> = records.iter().map(|record| PyBytes::new(py, record)).collect();
+            let outcomes = self.0.bind(py).call_method1("decode_all", (records, big_endian))?;
+            let outcome = |outcome: Bound<'_, PyAny>| match outcome.cast::<PyString>() {
+                Ok(cause) => Ok(Err(cause.to_string())),
+                Err(_) => Ok(Ok(outcome.cast::<PyBytes>()?.as_bytes().to_vec())),
+            };
+            outcomes
+                .try_iter()?
+                .map(|item| outcome(item?))
+                .collect::<PyResult<_>>()
+                .map_err(Error::from)
+        });
+        decoded
+            .unwrap_or_else(|| Err(Error::new(ErrorKind::Cancelled, "the interpreter is exiting")))
+    }
+}

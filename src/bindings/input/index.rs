@@ -1,0 +1,94 @@
+//! The record index, as Python sees it.
+
+use std::path::PathBuf;
+
+use pyo3::exceptions::PyIndexError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyList};
+
+use super::format::{FileFormat, local_path};
+use super::reader::path_object;
+use super::{objects, warn_of_skipped};
+use crate::bindings::released::released;
+use crate::input::{Index, Picks};
+
+/// How much is read before the GIL is taken to make objects of it.
+const PICKS_AT_ONCE: usize = 1 << 20;
+
+#[pyclass(frozen, module = "mrformats._native")]
+pub struct RecordIndex {
+    format: Py<FileFormat>,
+    index: Index,
+    /// Where it is saved, if anywhere.
+    #[pyo3(get)]
+    path: Option<PathBuf>,
+}
+
+#[pymethods]
+impl RecordIndex {
+    #[new]
+    fn new(py: Python<'_>, format: Py<FileFormat>, path: Option<PathBuf>) -> PyResult<Self> {
+        let (input, path) =
+            (format.get().format()?.input.clone(), path.map(local_path).transpose()?);
+        let (index, skipped) = released(py, || Index::new(input, path.as_deref()))?;
+        warn_of_skipped(py, &skipped)?;
+        Ok(Self { format, index, path })
+    }
+
+    #[staticmethod]
+    fn from_bytes(format: Py<FileFormat>, bytes: &[u8]) -> PyResult<Self> {
+        let index = Index::from_bytes(format.get().format()?.input.clone(), bytes.into())?;
+        Ok(Self { format, index, path: None })
+    }
+
+    fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        Ok(PyBytes::new(py, &self.index.to_bytes()?))
+    }
+
+    fn __len__(&self) -> usize {
+        self.index.records() as usize
+    }
+
+    fn range<'py>(
+        &self,
+        py: Python<'py>,
+        start: u64,
+        stop: u64,
+    ) -> PyResult<Bound<'py, FileFormat>> {
+        let input = released(py, || self.index.range(start..stop))?;
+        FileFormat::derive(self.format.bind(py), self.format.get().format()?.over(input))
+    }
+
+    fn take<'py>(&self, indices: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
+        let (py, records) = (indices.py(), self.index.records() as i128);
+        let number = |index: PyResult<Bound<'_, PyAny>>| match index?.extract::<i128>()? {
+            index if (-records..records).contains(&index) => Ok(index.rem_euclid(records) as u64),
+            index => {
+                Err(PyIndexError::new_err(format!("there is no record {index} among {records}")))
+            }
+        };
+        let numbers = indices.try_iter()?.map(number).collect::<PyResult<Vec<_>>>()?;
+        // Each request's number and its place in the answer, in file order.
+        let mut requests: Vec<(u64, usize)> = numbers.into_iter().zip(0..).collect();
+        let mut take = released(py, || {
+            requests.sort_unstable();
+            self.index.take(requests.chunk_by(|a, b| a.0 == b.0).map(|same| same[0].0).collect())
+        })?;
+        let mut answer = vec![None; requests.len()];
+        let mut requests = requests.chunk_by(|a, b| a.0 == b.0).peekable();
+        let with_path = self.format.get().format()?.with_path;
+        while requests.peek().is_some() {
+            for Picks { batch, file, records } in released(py, || take.next_picks(PICKS_AT_ONCE))? {
+                let path = with_path.then(|| path_object(py, &file.path));
+                for (record, same) in records.into_iter().zip(&mut requests) {
+                    for &(_, place) in same {
+                        answer[place] =
+                            Some(objects::record(py, &batch, [None; 2], path.as_ref(), record)?);
+                    }
+                }
+            }
+            py.check_signals()?;
+        }
+        PyList::new(py, answer)
+    }
+}

@@ -1,0 +1,47 @@
+//! Reading files from Python.
+
+mod arrow;
+mod batch;
+mod count;
+mod decoder;
+mod format;
+mod index;
+mod lines;
+mod numpy_view;
+mod objects;
+mod options;
+mod raw;
+mod reader;
+mod ready;
+mod split;
+mod wide;
+
+use pyo3::exceptions::PyUserWarning;
+use pyo3::prelude::*;
+
+use crate::batch::Skipped;
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    format::register(module)?;
+    split::register(module)?;
+    module.add_class::<reader::RecordReader>()?;
+    module.add_class::<batch::Batch>()?;
+    module.add_class::<arrow::ArrowStream>()?;
+    module.add_class::<index::RecordIndex>()?;
+    module.add_class::<count::WordCounter>()?;
+    module.add_class::<count::Counts>()?;
+    module.add_class::<count::SortedCounts>()?;
+    raw::install_fast_next(module.py());
+    Ok(())
+}
+
+/// Warns of the first record that a pass dropped, if it dropped any.
+fn warn_of_skipped(py: Python<'_>, skipped: &Skipped) -> PyResult<()> {
+    let Some(first) = &skipped.first else { return Ok(()) };
+    let cause = first.cause().split(';').next().unwrap_or_default();
+    let place = first.path().unwrap_or_default().display();
+    let offset = first.offset().unwrap_or_default();
+    let message = format!("skipping bad records, first in {place} at offset {offset}: {cause}");
+    py.import("warnings")?.call_method1("warn", (message, py.get_type::<PyUserWarning>()))?;
+    Ok(())
+}

@@ -1,0 +1,333 @@
+//! The `RecordReader`: hands over, a record or a batch at a time, what a scan has made ready.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::sync::MutexExt;
+use pyo3::types::{PyBytes, PyString, PyTuple};
+
+use super::batch::{Batch, Batches};
+use super::format::{Format, state_from_python};
+use super::objects::{self, cell};
+use super::raw::{self, GilCell, Made, Tuples};
+use super::ready::{Demand, Ready};
+use super::{lines, warn_of_skipped};
+use crate::batch::{Column, Position};
+use crate::bindings::released::released;
+use crate::input::{Bookmark, Delivery, Scan};
+
+/// Some consecutive records of a ready batch.
+pub type Piece = (Arc<Ready>, Range<usize>);
+
+/// An iterator over records, and a context manager that closes it.
+///
+/// Other threads read ahead, within a fixed amount of memory. Python threads may share a reader:
+/// each record goes to one of them.
+#[pyclass(frozen, weakref, module = "mrformats._native")]
+pub struct RecordReader {
+    demand: Arc<Demand>,
+    cursor: GilCell<Cursor>,
+    /// Locked from taking a delivery until it is queued, which keeps their order among threads.
+    scan: Mutex<Option<Scan<Arc<Ready>>>>,
+    process: u32,
+}
+
+#[derive(Default)]
+struct Cursor {
+    /// The delivery that the last record came from, of which `next` records are handed over.
+    current: Option<Delivery<Arc<Ready>>>,
+    next: usize,
+    /// Up to here, records of `current` need no checks. Maps, which hold objects, always do.
+    at_hand: usize,
+    path: Option<Py<PyString>>,
+    tuples: Tuples,
+    /// Deliveries after `current`, none of them empty, and their number of records.
+    queue: VecDeque<Delivery<Arc<Ready>>>,
+    queued: usize,
+    start: Bookmark,
+    bytes_before_current: u64,
+    skipped: u64,
+    scan_ended: bool,
+    closed: bool,
+}
+
+impl Cursor {
+    fn left_in_current(&self) -> usize {
+        self.current.as_ref().map_or(0, |current| current.value.batch.len() - self.next)
+    }
+
+    fn buffered(&self) -> usize {
+        if self.closed { 0 } else { self.left_in_current() + self.queued }
+    }
+
+    fn exhausted(&self) -> bool {
+        self.scan_ended && self.left_in_current() + self.queued == 0
+    }
+
+    /// Hands over up to `most` records, which must be at least 1, from one delivery.
+    fn take(&mut self, py: Python<'_>, most: usize, with_path: bool) -> Option<Piece> {
+        if self.buffered() > 0 && self.left_in_current() == 0 {
+            let delivery = self.queue.pop_front()?;
+            let Ready { batch, file, .. } = &*delivery.value;
+            let has_maps =
+                [&batch.key, &batch.value].iter().any(|column| matches!(column, Column::Maps(_)));
+            (self.next, self.at_hand) = (0, if has_maps { 0 } else { batch.len() });
+            self.queued -= batch.len();
+            self.path = with_path.then(|| path_object(py, &file.path).unbind());
+            if let Some(earlier) = self.current.replace(delivery) {
+                self.bytes_before_current = earlier.bytes_done;
+            }
+        }
+        let range = self.next..self.next + most.min(self.left_in_current()).min(self.buffered());
+        self.next = range.end;
+        Some((self.current.as_ref().filter(|_| !range.is_empty())?.value.clone(), range))
+    }
+}
+
+pub fn path_object<'py>(py: Python<'py>, path: &std::ffi::OsStr) -> Bound<'py, PyString> {
+    let Ok(path) = path.into_pyobject(py);
+    path
+}
+
+impl RecordReader {
+    pub fn new(format: Format) -> Self {
+        let (demand, cursor) = (Arc::new(Demand::new(format)), GilCell::new(Cursor::default()));
+        Self { demand, cursor, scan: Mutex::new(None), process: std::process::id() }
+    }
+
+    /// The next record if it is already here and plain; otherwise `__next__` must do the work.
+    #[inline(always)]
+    pub fn next_at_hand<'py>(&'py self, py: Python<'py>) -> Option<Made<'py>> {
+        let mut guard = self.cursor.get(py);
+        let cursor = &mut *guard;
+        let record = cursor.next;
+        let ready = &*cursor.current.as_ref().filter(|_| record < cursor.at_hand)?.value;
+        let (batch, [wide_key, wide_value]) = (&ready.batch, ready.wide());
+        let Some(key) = cell(py, batch, &batch.key, wide_key, record) else { return Some(None) };
+        let Some(value) = cell(py, batch, &batch.value, wide_value, record) else {
+            return Some(None);
+        };
+        cursor.next += 1;
+        Some(match &cursor.path {
+            None => self.tuple(guard, [key, value]),
+            Some(path) => {
+                let path = path.bind(py).clone().into_any();
+                self.tuple(guard, [path, key, value])
+            }
+        })
+    }
+
+    #[inline(always)]
+    fn tuple<'py, const N: usize>(
+        &'py self,
+        mut cursor: std::cell::RefMut<'_, Cursor>,
+        items: [Bound<'py, PyAny>; N],
+    ) -> Made<'py> {
+        let items = match cursor.tuples.refill(items) {
+            Ok(tuple) => return Some(tuple),
+            Err(items) => items,
+        };
+        drop(cursor);
+        let tuple = raw::new_tuple(items)?;
+        self.cursor.get(tuple.py()).tuples.keep(&tuple);
+        Some(tuple)
+    }
+
+    /// Waits until `wanted` records are buffered, or the input ends.
+    fn fill(&self, py: Python<'_>, wanted: usize) -> PyResult<()> {
+        loop {
+            let (closed, enough, ended, exhausted) = {
+                let cursor = self.cursor.get(py);
+                (cursor.closed, cursor.buffered() >= wanted, cursor.scan_ended, cursor.exhausted())
+            };
+            if closed && !exhausted {
+                return Err(PyValueError::new_err("the reader is closed"));
+            } else if enough || ended {
+                return Ok(());
+            } else if self.process != std::process::id() {
+                let message = "this reader was opened before a fork; open another in this process";
+                return Err(PyRuntimeError::new_err(message));
+            }
+            py.check_signals()?;
+            self.queue_one(py)?;
+        }
+    }
+
+    fn queue_one(&self, py: Python<'_>) -> PyResult<()> {
+        let mut slot = self.scan.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner);
+        let (start, over) = {
+            let cursor = self.cursor.get(py);
+            (cursor.start, cursor.scan_ended || cursor.closed)
+        };
+        if over {
+            return Ok(());
+        }
+        let scan = slot
+            .get_or_insert_with(|| self.demand.format.input.scan_from(self.demand.clone(), start));
+        let delivery = released(py, || scan.next_delivery());
+        let mut cursor = self.cursor.get(py);
+        let earlier = std::mem::replace(&mut cursor.skipped, scan.skipped.count);
+        let first_skipped = (earlier == 0).then(|| scan.skipped.clone()).unwrap_or_default();
+        let outcome = delivery.map(|delivery| match delivery {
+            Some(delivery) if delivery.value.batch.is_empty() => {}
+            Some(delivery) => {
+                cursor.queued += delivery.value.batch.len();
+                cursor.queue.push_back(delivery);
+            }
+            None => cursor.scan_ended = true,
+        });
+        let finished = slot.take_if(|_| cursor.scan_ended || cursor.closed);
+        drop((cursor, slot, finished));
+        outcome.and(warn_of_skipped(py, &first_skipped))
+    }
+
+    /// The next `size` records, or one delivery's worth. Those before a fault come before it.
+    pub fn pieces(&self, py: Python<'_>, size: Option<usize>) -> PyResult<Vec<Piece>> {
+        if let Err(error) = self.fill(py, size.unwrap_or(1)) {
+            let has_failed =
+                self.scan.try_lock().is_ok_and(|scan| scan.as_ref().is_some_and(Scan::has_failed));
+            if !has_failed || self.cursor.get(py).buffered() == 0 {
+                return Err(error);
+            }
+        }
+        let (mut cursor, mut pieces) = (self.cursor.get(py), Vec::new());
+        let mut left = size.unwrap_or(usize::MAX);
+        while left > 0
+            && let Some(piece) = cursor.take(py, left, self.demand.format.with_path)
+        {
+            left = if size.is_some() { left - piece.1.len() } else { 0 };
+            pieces.push(piece);
+        }
+        Ok(pieces)
+    }
+
+    pub fn next_batch(&self, py: Python<'_>, size: Option<usize>) -> PyResult<Option<Batch>> {
+        let pieces = self.pieces(py, size)?;
+        Ok((!pieces.is_empty()).then(|| Batch::new(pieces, self.demand.clone())))
+    }
+}
+
+#[pymethods]
+impl RecordReader {
+    fn __iter__(slf: Bound<'_, Self>) -> Bound<'_, Self> {
+        slf
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        self.demand.want_objects();
+        let Some((ready, range)) = self.pieces(py, Some(1))?.pop() else { return Ok(None) };
+        let path = self.demand.format.with_path.then(|| path_object(py, &ready.file.path));
+        objects::record(py, &ready.batch, ready.wide(), path.as_ref(), range.start).map(Some)
+    }
+
+    fn __enter__(slf: Bound<'_, Self>) -> Bound<'_, Self> {
+        slf
+    }
+
+    #[pyo3(signature = (*_failure))]
+    fn __exit__(&self, py: Python<'_>, _failure: &Bound<'_, PyTuple>) {
+        self.close(py);
+    }
+
+    /// Stops reading ahead and lets go of the files. `state_dict()` still works.
+    fn close(&self, py: Python<'_>) {
+        let mut cursor = self.cursor.get(py);
+        (cursor.closed, cursor.at_hand) = (true, 0);
+        cursor.queue.clear();
+        drop(cursor);
+        // A thread that holds the lock drops the scan itself.
+        drop(self.scan.try_lock().map(|mut scan| scan.take()));
+    }
+
+    /// How much of the input has been handed over, from 0 to 1.
+    #[getter]
+    fn progress(&self, py: Python<'_>) -> f64 {
+        let cursor = self.cursor.get(py);
+        let before = cursor.bytes_before_current as f64;
+        let within = cursor.current.as_ref().map_or(0.0, |current| {
+            (current.bytes_done as f64 - before) * cursor.next as f64
+                / current.value.batch.len() as f64
+        });
+        match cursor.exhausted() {
+            true => 1.0,
+            false => ((before + within) / self.demand.format.input.length.max(1) as f64).min(1.0),
+        }
+    }
+
+    /// How many records `on_bad_record="skip"` has dropped.
+    #[getter]
+    fn skipped(&self, py: Python<'_>) -> u64 {
+        self.cursor.get(py).skipped
+    }
+
+    /// The rest of the records, `batch_size` at a time (`None`: whatever is fastest).
+    #[pyo3(signature = (batch_size = None))]
+    fn batches(slf: Py<Self>, batch_size: Option<i64>) -> PyResult<Batches> {
+        match batch_size {
+            Some(size @ ..1) => {
+                Err(PyValueError::new_err(format!("batch_size must be at least 1, not {size}")))
+            }
+            size => Ok(Batches { reader: slf, size: size.map(|size| size as usize) }),
+        }
+    }
+
+    /// A small, JSON-safe mark just after the last record handed over.
+    fn state_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let input = &self.demand.format.input;
+        let cursor = self.cursor.get(py);
+        let bookmark = match &cursor.current {
+            // A growing file may have more by the time this is loaded.
+            _ if cursor.exhausted() && !input.spec.growing => {
+                Bookmark { segment: input.segments.len(), position: None }
+            }
+            None => cursor.start,
+            Some(Delivery { value, segment, anchor, .. }) => {
+                let known = cursor.next.min(value.batch.len() - 1);
+                let before = value.batch.position_before(known);
+                let position =
+                    Position { skip: before.skip + cursor.next - known, anchor: *anchor, ..before };
+                Bookmark { segment: *segment, position: Some(position) }
+            }
+        };
+        drop(cursor);
+        py.import("json")?.call_method1("loads", (input.state(bookmark)?.to_json(),))
+    }
+
+    /// Moves a fresh reader to `state`. A state from other files or options raises `ValueError`.
+    fn load_state_dict(&self, state: &Bound<'_, PyAny>) -> PyResult<()> {
+        let input = &self.demand.format.input;
+        let start = input.bookmark(&state_from_python(state)?)?;
+        let unstarted = self.scan.try_lock().is_ok_and(|scan| scan.is_none());
+        let mut cursor = self.cursor.get(state.py());
+        if !unstarted || cursor.scan_ended || cursor.closed {
+            return Err(PyValueError::new_err(
+                "load_state_dict needs a fresh reader, and this one has been used",
+            ));
+        }
+        (cursor.start, cursor.bytes_before_current) = (start, input.bytes_before(start));
+        Ok(())
+    }
+
+    /// The file and the offset of the last record handed over.
+    fn _location<'py>(&self, py: Python<'py>) -> (Option<Bound<'py, PyString>>, Option<u64>) {
+        let cursor = self.cursor.get(py);
+        let last = cursor.current.as_ref().map(|current| &*current.value);
+        last.map(|ready| (path_object(py, &ready.file.path), ready.batch.offset(cursor.next - 1)))
+            .unzip()
+    }
+
+    /// Writes each remaining record to a binary file as one line.
+    fn _write_lines(&self, file: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, mut text) = (file.py(), Vec::new());
+        while let Some((ready, range)) = self.pieces(py, None)?.pop() {
+            let path = self.demand.format.with_path.then(|| ready.file.path.as_encoded_bytes());
+            lines::print(&ready.batch.slice(range), path, &mut text);
+            file.call_method1("write", (PyBytes::new(py, &text),))?;
+            text.clear();
+        }
+        Ok(())
+    }
+}

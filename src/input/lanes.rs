@@ -1,0 +1,208 @@
+//! Turns segments into lanes for the scheduler. A plain file becomes many short ones, which is how
+//! one split uses every core; a compressed file is one lane that hands its buffers on.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::cutter::{Cut, Cutter};
+use super::opening::SharedFile;
+use super::{Bookmark, Delivery, Digest, Input};
+use crate::batch::{Layout, Parsed, Parser, Position, Skipped};
+use crate::codec::Anchor;
+use crate::error::{Error, Result};
+use crate::parallel::{Done, Job, Lane, Step};
+use crate::split::Segment;
+use crate::storage::{FileInfo, FileKind};
+
+/// SequenceFile markers are far apart, and each lane reads on to the next one.
+const READS_PER_SEQUENCE_LANE: u64 = 8;
+
+/// Records, then what followed them.
+pub struct Parcel<T> {
+    pub delivery: Option<Delivery<T>>,
+    pub skipped: Skipped,
+    pub fault: Option<Error>,
+}
+
+pub fn lanes<D: Digest>(
+    input: Arc<Input>,
+    digest: Arc<D>,
+    resume: Bookmark,
+) -> impl Iterator<Item = Box<dyn Lane<Parcel<D::Output>>>> + Send + 'static {
+    let mut bytes_before = input.bytes_before(Bookmark { position: None, ..resume });
+    let mut last_lookup: Option<(Arc<FileInfo>, Arc<SharedFile>)> = None;
+    (resume.segment..input.segments.len()).flat_map(move |number| {
+        let whole = &input.segments[number];
+        let from = resume.position.filter(|_| number == resume.segment);
+        let segment = input.spec.narrow(whole, from, None);
+        let origin = Origin { number, bytes_before, range: whole.start..whole.end };
+        bytes_before = bytes_before.saturating_add(whole.length());
+
+        let step = input.lane_length(&segment);
+        let is_lookup = segment.to.is_some() && step.is_some_and(|step| segment.length() <= step);
+        let shared = match &last_lookup {
+            // An index's many small reads of one file open it once, and fetch nothing ahead.
+            Some((file, shared)) if is_lookup && Arc::ptr_eq(file, &segment.file) => shared.clone(),
+            _ if is_lookup => {
+                last_lookup.insert((segment.file.clone(), SharedFile::new(0..0))).1.clone()
+            }
+            _ if segment.decoded => SharedFile::new(0..segment.file.size),
+            _ => SharedFile::new(segment.start..segment.end),
+        };
+        let (input, digest) = (input.clone(), digest.clone());
+        ranges(&segment, step).map(move |range| {
+            let context = Context {
+                input: input.clone(),
+                digest: digest.clone(),
+                segment: segment.part(range),
+                origin: origin.clone(),
+            };
+            let lane = SegmentLane { context: context.into(), shared: shared.clone(), open: None };
+            Box::new(lane) as Box<dyn Lane<_>>
+        })
+    })
+}
+
+impl Input {
+    /// `None` where the segment must be read by one lane.
+    fn lane_length(&self, segment: &Segment) -> Option<u64> {
+        let spec = &self.spec;
+        let plain = segment.file.kind == FileKind::File && spec.codec(&segment.file).is_none();
+        let reads = if let Layout::Sequence(_) = spec.layout { READS_PER_SEQUENCE_LANE } else { 1 };
+        (plain && spec.layout.can_be_cut()).then_some(reads * spec.read_size as u64)
+    }
+}
+
+/// Tiles the segment's range, with at least one piece.
+fn ranges(segment: &Segment, step: Option<u64>) -> impl Iterator<Item = Range<u64>> + use<> {
+    let (end, size) = (segment.end, segment.file.size);
+    let piece_from = move |start: u64| {
+        let cut = step.map(|step| start.saturating_add(step));
+        start..cut.filter(|&cut| cut < end.min(size)).unwrap_or(end)
+    };
+    std::iter::successors(Some(piece_from(segment.start)), move |piece| {
+        (piece.end < end).then(|| piece_from(piece.end))
+    })
+}
+
+/// Which of the input's segments a lane is part of.
+#[derive(Clone)]
+struct Origin {
+    number: usize,
+    bytes_before: u64,
+    range: Range<u64>,
+}
+
+struct Context<D> {
+    input: Arc<Input>,
+    digest: Arc<D>,
+    segment: Segment,
+    origin: Origin,
+}
+
+struct SegmentLane<D> {
+    context: Arc<Context<D>>,
+    shared: Arc<SharedFile>,
+    open: Option<(Cutter, Arc<dyn Parser>)>,
+}
+
+impl<D: Digest> Lane<Parcel<D::Output>> for SegmentLane<D> {
+    fn advance(&mut self) -> Step<Parcel<D::Output>> {
+        self.step().unwrap_or_else(|error| {
+            let fault = Some(error.in_file(&self.context.segment.file.path));
+            let value = Parcel { delivery: None, skipped: Skipped::default(), fault };
+            Step { job: Some(Job::new(0, || Done { value, weight: 0, rest: None })), last: true }
+        })
+    }
+}
+
+impl<D: Digest> SegmentLane<D> {
+    fn step(&mut self) -> Result<Step<Parcel<D::Output>>> {
+        let Context { input, segment, origin, .. } = &*self.context;
+        if self.open.is_none() {
+            self.open = input.open(segment, &self.shared)?;
+        }
+        let Some((cutter, parser)) = &mut self.open else {
+            return Ok(Step { job: None, last: true });
+        };
+        let cut = cutter.next(parser.boundaries());
+        let last = cut.last;
+        if cut.bytes.is_empty() && cut.fault.is_none() && cut.skipped.count == 0 {
+            return Ok(Step { job: None, last });
+        }
+        let reached = match input.spec.is_addressable(segment) {
+            true => cut.offset + cut.bytes.len() as u64,
+            false => cutter.decoder.stored_position(),
+        };
+        let reached = reached.clamp(origin.range.start, origin.range.end) - origin.range.start;
+        let anchor =
+            if cut.bytes.is_empty() { None } else { cutter.decoder.anchor_before(cut.offset) };
+        let chunk = Chunk {
+            context: self.context.clone(),
+            parser: parser.clone(),
+            bytes_done: origin.bytes_before.saturating_add(reached),
+            anchor,
+            cut,
+        };
+        Ok(Step { job: Some(chunk.job()), last })
+    }
+}
+
+/// A buffer of whole records, on its way to whichever thread parses it.
+struct Chunk<D> {
+    context: Arc<Context<D>>,
+    parser: Arc<dyn Parser>,
+    cut: Cut,
+    anchor: Option<Anchor>,
+    bytes_done: u64,
+}
+
+impl<D: Digest> Chunk<D> {
+    fn job(self) -> Job<Parcel<D::Output>> {
+        Job::new(self.cut.bytes.len(), || self.run())
+    }
+
+    fn run(mut self) -> Done<Parcel<D::Output>> {
+        let context = self.context.clone();
+        let Context { digest, segment, origin, .. } = &*context;
+        let (bytes, offset) = (std::mem::take(&mut self.cut.bytes), self.cut.offset);
+        let mut end = offset + bytes.len() as u64;
+        let (mut skipped, mut fault, mut unparsed) = (Skipped::default(), None, Bytes::new());
+        let clips = |at: Option<Position>| {
+            at.is_some_and(|at| at.skip > 0 && (offset..end).contains(&at.offset))
+        };
+        let whole = !clips(segment.from) && !clips(segment.to);
+        let (value, weight) = match whole.then(|| digest.shortcut(&*self.parser, &bytes, offset)) {
+            Some(Some(value)) => (value, 0),
+            _ => {
+                let (batch, paused_at);
+                Parsed { batch, paused_at, skipped, fault } =
+                    self.parser.parse(bytes.clone(), offset, digest.depth());
+                if let Some(paused_at) = paused_at {
+                    (end, unparsed) = (offset + paused_at as u64, bytes.slice(paused_at..));
+                }
+                let batch = if whole { batch } else { batch.between(segment.from, segment.to) };
+                digest.digest(batch, &segment.file)
+            }
+        };
+        let delivery = Delivery {
+            value,
+            segment: origin.number,
+            range: offset..end,
+            anchor: self.anchor,
+            bytes_done: self.bytes_done,
+        };
+        if fault.is_none() && unparsed.is_empty() {
+            skipped.add(std::mem::take(&mut self.cut.skipped));
+            fault = self.cut.fault.take();
+        }
+        let named = |error: Error| error.in_file(&segment.file.path);
+        skipped.first = skipped.first.map(named);
+        let value = Parcel { delivery: Some(delivery), skipped, fault: fault.map(named) };
+        let weight = weight + unparsed.len();
+        (self.cut.bytes, self.cut.offset) = (unparsed, end);
+        Done { value, weight, rest: (!self.cut.bytes.is_empty()).then(|| self.job()) }
+    }
+}

@@ -1,0 +1,199 @@
+//! The pipeline: segments of files go through storage, a codec and a parser, and come out in order.
+
+mod cutter;
+mod index;
+mod index_file;
+mod index_pages;
+mod lanes;
+mod nline;
+mod opening;
+mod plan;
+mod sample;
+mod scan;
+mod share;
+mod state;
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+
+pub use index::{Index, Picks};
+pub use plan::{MOST_SPLITS, Planner, SplitSizes};
+pub use scan::{Delivery, Digest, Records, Scan};
+pub use state::{Bookmark, State};
+
+use crate::batch::{Layout, Limits, Position};
+use crate::codec::Codec;
+use crate::codec::checkpoints::{Checkpoints, FileCheckpoints};
+use crate::error::{Error, Result};
+use crate::parallel::Workers;
+use crate::split::Segment;
+use crate::storage::{FileInfo, FileKind, Storage};
+
+/// Big enough to spread the cost of a hand-over, small enough to stay in a core's cache.
+pub const DEFAULT_READ_SIZE: usize = 256 << 10;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Compression {
+    ByExtension,
+    Always(Option<Codec>),
+}
+
+/// How files are planned and read: all of a format but its files.
+pub struct Spec {
+    pub layout: Layout,
+    pub limits: Limits,
+    pub planner: Planner,
+    pub sizes: SplitSizes,
+    pub compression: Compression,
+    pub storage: Storage,
+    pub threads: Option<usize>,
+    pub growing: bool,
+    pub read_size: usize,
+    /// Differs whenever the same files would give other records.
+    pub identity: String,
+    pub opened_pipes: Mutex<HashSet<OsString>>,
+}
+
+impl Spec {
+    pub fn codec(&self, file: &FileInfo) -> Option<Codec> {
+        match self.compression {
+            Compression::ByExtension => Codec::from_path(&file.path),
+            Compression::Always(codec) => codec,
+        }
+    }
+
+    pub fn workers(&self) -> Workers {
+        Workers::new(self.threads)
+    }
+
+    /// Whether the segment's range counts the same bytes as its records' offsets do.
+    fn is_addressable(&self, segment: &Segment) -> bool {
+        segment.decoded || self.codec(&segment.file).is_none()
+    }
+
+    /// The records of `segment` from one exact position up to another.
+    fn narrow(&self, segment: &Segment, from: Option<Position>, to: Option<Position>) -> Segment {
+        let mut part =
+            Segment { from: from.or(segment.from), to: to.or(segment.to), ..segment.clone() };
+        if self.is_addressable(segment) {
+            let within = |offset: u64| offset.clamp(segment.start, segment.end);
+            part.start = from.map_or(part.start, |from| within(from.offset));
+            let end = to.map_or(part.end, |to| within(to.offset + u64::from(to.skip > 0)));
+            part.end = end.max(part.start);
+        }
+        part
+    }
+}
+
+/// A sequence of records: a whole format, a share of it, one split, or what is left of any.
+pub struct Input {
+    pub spec: Arc<Spec>,
+    pub segments: Vec<Segment>,
+    /// The first file listed. Its header stands for all, even in a share that holds none of it.
+    pub first_file: Option<Arc<FileInfo>>,
+    /// The total of the segments' ranges.
+    pub length: u64,
+    checkpoints: Option<Arc<CheckpointFile>>,
+    /// The index and count of each `shard` call that led here.
+    pub shares: Vec<(usize, usize)>,
+    fingerprint: OnceLock<String>,
+}
+
+/// Opened on first use. Where it is missing, as on another machine, readers decode forward.
+struct CheckpointFile {
+    path: PathBuf,
+    opened: OnceLock<Option<Checkpoints>>,
+}
+
+impl Input {
+    pub fn new(spec: Arc<Spec>, segments: Vec<Segment>, checkpoints: Option<PathBuf>) -> Self {
+        let checkpoints =
+            checkpoints.map(|path| Arc::new(CheckpointFile { path, opened: OnceLock::new() }));
+        let first_file = segments.first().map(|segment| segment.file.clone());
+        Self {
+            spec,
+            length: total_length(&segments),
+            segments,
+            first_file,
+            checkpoints,
+            shares: Vec::new(),
+            fingerprint: OnceLock::new(),
+        }
+    }
+
+    /// Other segments, read in the same way.
+    pub fn with_segments(&self, segments: Vec<Segment>) -> Self {
+        let (checkpoints, first_file) = (self.checkpoints.clone(), self.first_file.clone());
+        Self { checkpoints, first_file, ..Self::new(self.spec.clone(), segments, None) }
+    }
+
+    /// A range that the user chose, of a file as it is now.
+    pub fn segment_of(&self, file: FileInfo, start: u64, length: u64) -> Segment {
+        let counts_lines = matches!(self.spec.planner, Planner::NLine(_));
+        let decoded = self.spec.codec(&file).is_some()
+            && (counts_lines || self.checkpoints_of(&file).is_some());
+        Segment { start, end: start.saturating_add(length), decoded, ..Segment::whole(file.into()) }
+    }
+
+    /// The same records, with compressed files cut through the checkpoint index at `path`.
+    pub fn splittable(&self, path: &Path) -> Result<Self> {
+        self.refuse_pipes("made splittable")?;
+        let spec = &self.spec;
+        let is_whole = |segment: &Segment| {
+            segment.decoded || (segment.start, segment.end) == (0, segment.file.size)
+        };
+        let codec = |segment: &Segment| {
+            let indexable =
+                |codec: &Codec| matches!(codec, Codec::Gzip | Codec::Bzip2 | Codec::Zstd);
+            spec.codec(&segment.file).filter(|codec| indexable(codec) && is_whole(segment))
+        };
+        let files = self.segments.iter().filter_map(|s| Some((s.file.clone(), codec(s)?)));
+        let files: Vec<_> = files.collect();
+        let checkpoints = Checkpoints::open_or_build(path, &files, &spec.storage, &spec.workers())?;
+        let decoded = |segment: &Segment| match checkpoints.of(&segment.file) {
+            Some(file) if !segment.decoded && is_whole(segment) => {
+                let whole = Segment { end: file.decoded_size(), decoded: true, ..segment.clone() };
+                spec.narrow(&whole, segment.from, segment.to)
+            }
+            _ => segment.clone(),
+        };
+        let segments = self.segments.iter().map(decoded).collect();
+        let file = CheckpointFile { path: path.into(), opened: Some(checkpoints).into() };
+        Ok(Self { checkpoints: Some(file.into()), ..self.with_segments(segments) })
+    }
+
+    pub fn checkpoint_path(&self) -> Option<&Path> {
+        self.checkpoints.as_ref().map(|file| &*file.path)
+    }
+
+    fn checkpoints_of(&self, file: &FileInfo) -> Option<FileCheckpoints> {
+        let CheckpointFile { path, opened } = self.checkpoints.as_deref()?;
+        opened.get_or_init(|| Checkpoints::open(path).ok().flatten()).as_ref()?.of(file)
+    }
+
+    /// About how much of `length` lies before a bookmark.
+    pub fn bytes_before(&self, Bookmark { segment, position }: Bookmark) -> u64 {
+        let (earlier, rest) = self.segments.split_at(segment);
+        let within =
+            rest.first().map_or(0, |at| self.spec.narrow(at, position, None).start - at.start);
+        total_length(earlier).saturating_add(within)
+    }
+
+    /// Fails, saying that a pipe cannot be `what`, if there is one.
+    pub fn refuse_pipes(&self, what: &str) -> Result<()> {
+        match self.segments.iter().find(|segment| segment.file.kind == FileKind::Pipe) {
+            Some(pipe) => {
+                let cause =
+                    format!("a pipe is read once, so it cannot be {what}; save it to a file");
+                Err(Error::invalid(cause).in_file(&pipe.file.path))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn total_length(segments: &[Segment]) -> u64 {
+    segments.iter().fold(0, |sum, segment| sum.saturating_add(segment.length()))
+}

@@ -1,0 +1,188 @@
+//! Opens a segment: finds its parser, places a decoder, and says where its records start and stop.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock, PoisonError};
+
+use super::cutter::{Cutter, Phase, Until};
+use super::{Input, Spec};
+use crate::batch::Parser;
+use crate::codec::{Codec, Decoder, Plain, Source, Start};
+use crate::error::{Error, Result};
+use crate::record::Window;
+use crate::split::Segment;
+use crate::storage::{Access, FileInfo, FileKind, ReadAt, open_pipe};
+
+/// A bzip2 file's first block marker starts in this byte, and belongs to the first split.
+const BZIP2_FIRST_MARKER: u64 = 4;
+
+/// One file, opened by whichever of its parts is read first.
+pub struct SharedFile {
+    ahead: Range<u64>,
+    opened: OnceLock<Result<Opened>>,
+}
+
+type Opened = (Arc<dyn ReadAt>, Arc<dyn Parser>);
+
+impl SharedFile {
+    pub fn new(ahead: Range<u64>) -> Arc<Self> {
+        Arc::new(Self { ahead, opened: OnceLock::new() })
+    }
+}
+
+impl Input {
+    /// `None` if the segment can hold no record.
+    pub(super) fn open(
+        &self,
+        segment: &Segment,
+        shared: &SharedFile,
+    ) -> Result<Option<(Cutter, Arc<dyn Parser>)>> {
+        let (spec, file) = (&*self.spec, &*segment.file);
+        let mut until = Until { near: u64::MAX, exact: u64::MAX, before: u64::MAX };
+        match segment.to {
+            Some(to) if to.skip == 0 => until.exact = to.offset,
+            Some(to) => until.before = to.offset + 1,
+            None => {}
+        }
+        if file.kind == FileKind::Pipe {
+            return spec.open_pipe(file, until).map(Some);
+        }
+        let codec = spec.codec(file);
+        let Some(Range { start, end }) = self.owned_range(segment, codec) else { return Ok(None) };
+        let opened = shared.opened.get_or_init(|| spec.open_file(file, shared.ahead.clone()));
+        let (stored, parser) = opened.clone()?;
+
+        let first_record = parser.boundaries().first_record();
+        let (focus, phase) = match segment.from {
+            Some(from) => (from.offset, Phase::Reading(from.offset)),
+            None if start > first_record => (start, Phase::Syncing(start)),
+            None if first_record > 0 && end <= first_record => return Ok(None),
+            None => (first_record, Phase::Reading(first_record)),
+        };
+        let wanted = focus.saturating_sub(parser.boundaries().lookback() as u64);
+        if spec.is_addressable(segment) {
+            until.near = end;
+        }
+        let placed: (Box<dyn Decoder>, u64) = if let Some(codec) = codec {
+            let (from, offset) = self.decoder_start(segment, start, wanted)?;
+            let stored_end = if segment.decoded { u64::MAX } else { end };
+            (codec.decoder(Source::File(stored), from, stored_end, &spec.workers())?, offset)
+        } else {
+            until.exact = until.exact.min(stored.size());
+            if stored.size() > file.size {
+                until.before = until.before.min(file.size);
+            }
+            (Box::new(Plain::new(Source::File(stored), wanted)), wanted)
+        };
+        Ok(Some((Cutter::new(placed, (phase, until), spec.limits, spec.read_size), parser)))
+    }
+
+    /// The range that decides ownership. Of a file that cannot be cut, the first split owns all.
+    fn owned_range(&self, segment: &Segment, codec: Option<Codec>) -> Option<Range<u64>> {
+        let layout = &self.spec.layout;
+        if self.spec.is_addressable(segment) && layout.can_be_cut() {
+            Some(segment.start..segment.end)
+        } else if codec == Some(Codec::Bzip2) && layout.can_be_cut_blind() {
+            let first_block = |at| if at == 0 { 0 } else { u64::max(at, BZIP2_FIRST_MARKER + 1) };
+            Some(first_block(segment.start)..first_block(segment.end))
+        } else {
+            (segment.start == 0 || segment.from.is_some()).then_some(0..u64::MAX)
+        }
+    }
+
+    /// The last place at or before `wanted` where decoding can begin, and that place's offset.
+    fn decoder_start(&self, segment: &Segment, start: u64, wanted: u64) -> Result<(Start, u64)> {
+        let checkpoints = self.checkpoints_of(&segment.file).filter(|_| segment.decoded);
+        let start = match (checkpoints, segment.from.and_then(|from| from.anchor)) {
+            (Some(checkpoints), _) => checkpoints.start_before(wanted)?,
+            (None, Some(anchor)) => Start::Anchor { anchor, window: None },
+            (None, None) if start > 0 && !segment.decoded => Start::FirstBlockFrom(start),
+            (None, None) => Start::Beginning,
+        };
+        let offset = match &start {
+            Start::Beginning => 0,
+            Start::FirstBlockFrom(offset) => *offset,
+            Start::Anchor { anchor, .. } => anchor.decoded,
+        };
+        Ok((start, offset))
+    }
+}
+
+impl Spec {
+    pub(super) fn open_stored(
+        &self,
+        file: &FileInfo,
+        ahead: Range<u64>,
+    ) -> Result<Arc<dyn ReadAt>> {
+        self.storage.store(&file.path)?.open(file, &Access { growing: self.growing, ahead })
+    }
+
+    pub(super) fn open_file(&self, file: &FileInfo, ahead: Range<u64>) -> Result<Opened> {
+        let mut stored = self.open_stored(file, ahead)?;
+        if stored.size() > file.size && self.codec(file).is_some() {
+            stored = Arc::new(Prefix(stored, file.size));
+        }
+        let parser = |head: Window<'_>| self.layout.parser(head, Some(stored.size()), self.limits);
+        let parser = match parser(Window { bytes: &[], offset: 0, at_end: false })? {
+            Some(parser) => parser,
+            None => {
+                let mut decoder = self.decoder_from_start(file, Source::File(stored.clone()))?;
+                sniff(&mut *decoder, &mut Vec::new(), parser)?
+            }
+        };
+        Ok((stored, parser))
+    }
+
+    fn open_pipe(&self, file: &FileInfo, until: Until) -> Result<(Cutter, Arc<dyn Parser>)> {
+        let mut opened = self.opened_pipes.lock().unwrap_or_else(PoisonError::into_inner);
+        if !opened.insert(file.path.clone()) {
+            return Err(Error::invalid("a pipe is read once, and this one already was"));
+        }
+        drop(opened);
+        let mut decoder = self.decoder_from_start(file, Source::Pipe(open_pipe(&file.path)?))?;
+        let mut head = Vec::new();
+        let parser =
+            sniff(&mut *decoder, &mut head, |head| self.layout.parser(head, None, self.limits))?;
+        let phase = Phase::Reading(parser.boundaries().first_record());
+        let cutter = Cutter::new((decoder, 0), (phase, until), self.limits, self.read_size);
+        Ok((cutter.live(&head), parser))
+    }
+
+    fn decoder_from_start(&self, file: &FileInfo, source: Source) -> Result<Box<dyn Decoder>> {
+        match self.codec(file) {
+            Some(codec) => codec.decoder(source, Start::Beginning, u64::MAX, &self.workers()),
+            None => Ok(Box::new(Plain::new(source, 0))),
+        }
+    }
+}
+
+/// Reads into `head` until `recognise` has seen enough of it.
+pub(super) fn sniff<T>(
+    decoder: &mut dyn Decoder,
+    head: &mut Vec<u8>,
+    recognise: impl Fn(Window<'_>) -> Result<Option<T>>,
+) -> Result<T> {
+    let mut at_end = false;
+    loop {
+        if let Some(found) = recognise(Window { bytes: head, offset: 0, at_end })? {
+            return Ok(found);
+        }
+        let held = head.len();
+        head.resize((2 * held).max(1024), 0);
+        let count = decoder.read(&mut head[held..])?;
+        head.truncate(held + count);
+        at_end = count == 0;
+    }
+}
+
+/// A growing compressed file as it was listed: its newer end may be half written.
+struct Prefix(Arc<dyn ReadAt>, u64);
+
+impl ReadAt for Prefix {
+    fn size(&self) -> u64 {
+        self.1
+    }
+
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
+        self.0.read_exact_at(buffer, offset)
+    }
+}

@@ -1,0 +1,58 @@
+//! What can be learnt of an input without reading it: its header, and its columns' types.
+
+use std::sync::Arc;
+
+use arrow_schema::DataType;
+use bytes::Bytes;
+
+use super::opening::sniff;
+use super::{Input, Records};
+use crate::batch::{Column, Depth};
+use crate::codec::{Plain, Source};
+use crate::error::{Error, InFile, Result};
+use crate::record::Window;
+use crate::record::sequence::Header;
+use crate::split::Segment;
+use crate::storage::FileInfo;
+
+impl Input {
+    /// The header of the first file, which must be a SequenceFile.
+    pub fn sequence_header(&self) -> Result<Header> {
+        let file =
+            self.file_to_sample()?.ok_or(Error::invalid("there are no files, so no header"))?;
+        let header = self.spec.open_stored(file, 0..0).and_then(|stored| {
+            let mut decoder = Plain::new(Source::File(stored), 0);
+            sniff(&mut decoder, &mut Vec::new(), |head| Header::parse(head.bytes, head.at_end))
+        });
+        header.in_file(&file.path)
+    }
+
+    /// The Arrow types of the keys and the values.
+    pub fn arrow_types(&self) -> Result<[DataType; 2]> {
+        let nothing = Window { bytes: &[], offset: 0, at_end: true };
+        let parser = match self.spec.layout.parser(nothing, None, self.spec.limits) {
+            Ok(Some(parser)) => parser,
+            _ if let Some(file) = self.file_to_sample()? => {
+                self.spec.open_file(file, 0..0).in_file(&file.path)?.1
+            }
+            _ => return Ok([DataType::Binary, DataType::Binary]),
+        };
+        let mut batch = parser.parse(Bytes::new(), 0, Depth::Decoded).batch;
+        if [&batch.key, &batch.value].iter().any(|column| matches!(column, Column::Maps(_))) {
+            let whole = self.first_file.iter().cloned().map(Segment::whole).collect();
+            let mut scan =
+                Arc::new(self.with_segments(whole)).scan(Arc::new(Records(Depth::Decoded)));
+            while batch.is_empty()
+                && let Some(delivery) = scan.next_delivery()?
+            {
+                batch = delivery.value;
+            }
+        }
+        Ok([&batch.key, &batch.value].map(Column::arrow_type))
+    }
+
+    fn file_to_sample(&self) -> Result<Option<&FileInfo>> {
+        self.refuse_pipes("looked into before it is read")?;
+        Ok(self.first_file.as_deref())
+    }
+}

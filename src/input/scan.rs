@@ -1,0 +1,144 @@
+//! One pass over an input. Every way of reading is a [`Digest`] that runs on the worker threads.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::lanes::{Parcel, lanes};
+use super::{Bookmark, Input};
+use crate::batch::{Batch, Depth, Parser, Skipped};
+use crate::codec::Anchor;
+use crate::error::{Error, Result};
+use crate::parallel::{Ordered, Workers};
+use crate::storage::{FileInfo, FileKind, scheme};
+
+/// Read-ahead for each thread, small enough to stay in the processor's cache.
+const READ_AHEAD: usize = 3 << 20;
+/// Compressed files are decoded side by side only as far as the later ones can be held.
+const READ_AHEAD_ACROSS_FILES: usize = 16 << 20;
+/// How many remote files or ranges are waited for at once.
+const REMOTE_THREADS: usize = 16;
+
+/// What a worker makes of each batch.
+pub trait Digest: Send + Sync + 'static {
+    type Output: Send + 'static;
+
+    fn depth(&self) -> Depth {
+        Depth::Decoded
+    }
+
+    /// The output for a buffer of whole records, where that needs no batch.
+    fn shortcut(&self, _parser: &dyn Parser, _bytes: &[u8], _offset: u64) -> Option<Self::Output> {
+        None
+    }
+
+    /// The output, and the bytes of memory that it holds.
+    fn digest(&self, batch: Batch, file: &Arc<FileInfo>) -> (Self::Output, usize);
+}
+
+/// The batches themselves.
+pub struct Records(pub Depth);
+
+impl Digest for Records {
+    type Output = Batch;
+
+    fn depth(&self) -> Depth {
+        self.0
+    }
+
+    fn digest(&self, batch: Batch, _: &Arc<FileInfo>) -> (Batch, usize) {
+        let weight = batch.weight();
+        (batch, weight)
+    }
+}
+
+struct Count;
+
+impl Digest for Count {
+    type Output = usize;
+
+    fn depth(&self) -> Depth {
+        Depth::Framed
+    }
+
+    fn shortcut(&self, parser: &dyn Parser, bytes: &[u8], offset: u64) -> Option<usize> {
+        parser.quick_count(bytes, offset)
+    }
+
+    fn digest(&self, batch: Batch, _: &Arc<FileInfo>) -> (usize, usize) {
+        (batch.len(), 0)
+    }
+}
+
+pub struct Delivery<T> {
+    pub value: T,
+    /// Which of the input's segments it came from.
+    pub segment: usize,
+    /// The decoded bytes that it was made from.
+    pub range: Range<u64>,
+    /// Where a decoder can start so as to reach `range`.
+    pub anchor: Option<Anchor>,
+    /// How much of the input's `length` lies before the next delivery.
+    pub bytes_done: u64,
+}
+
+pub struct Scan<T> {
+    /// Once a fault is met, every later call gives it again, so that it never passes for the end.
+    parcels: Result<Ordered<Parcel<T>>, Error>,
+    pub skipped: Skipped,
+}
+
+impl<T: Send + 'static> Scan<T> {
+    pub fn has_failed(&self) -> bool {
+        self.parcels.is_err()
+    }
+
+    /// The next delivery. After an interrupt it can be called again.
+    pub fn next_delivery(&mut self) -> Result<Option<Delivery<T>>> {
+        loop {
+            let parcels = self.parcels.as_mut().map_err(|fault| fault.clone())?;
+            let Some(Parcel { delivery, skipped, fault }) = parcels.pop()? else { return Ok(None) };
+            self.skipped.add(skipped);
+            if let Some(fault) = fault {
+                self.parcels = Err(fault);
+            }
+            if delivery.is_some() {
+                return Ok(delivery);
+            }
+        }
+    }
+}
+
+impl Input {
+    pub fn scan<D: Digest>(self: &Arc<Self>, digest: Arc<D>) -> Scan<D::Output> {
+        self.scan_from(digest, Bookmark::default())
+    }
+
+    pub fn scan_from<D: Digest>(
+        self: &Arc<Self>,
+        digest: Arc<D>,
+        from: Bookmark,
+    ) -> Scan<D::Output> {
+        let mut workers = self.spec.workers();
+        let files = || self.segments[from.segment..].iter().map(|segment| &segment.file);
+        let several_compressed = files().skip(1).any(|file| self.spec.codec(file).is_some());
+        let each = if several_compressed { READ_AHEAD_ACROSS_FILES } else { READ_AHEAD };
+        let mut budget = each * workers.threads();
+        if files().any(|file| scheme(&file.path).is_some()) {
+            workers = Workers::waiting(workers.threads().max(REMOTE_THREADS));
+            budget = budget.max(READ_AHEAD_ACROSS_FILES);
+        } else if files().any(|file| file.kind == FileKind::Pipe) {
+            // One thread may be waiting on the pipe while another parses what has come.
+            workers = Workers::waiting(workers.threads().max(2));
+        }
+        let parcels = Ordered::of_lanes(workers, budget, lanes(self.clone(), digest, from));
+        Scan { parcels: Ok(parcels), skipped: Skipped::default() }
+    }
+
+    pub fn count(self: &Arc<Self>) -> Result<(u64, Skipped)> {
+        let (mut scan, mut count) = (self.scan(Arc::new(Count)), 0);
+        while let Some(delivery) = scan.next_delivery()? {
+            count += delivery.value as u64;
+        }
+        Ok((count, scan.skipped))
+    }
+}

@@ -1,0 +1,117 @@
+//! A reader's place, as users store it.
+
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_128;
+
+use super::Input;
+use crate::batch::Position;
+use crate::error::{Error, Result};
+
+/// States outlive releases: a change to `State` or to a fingerprint needs a new version.
+const VERSION: u32 = 1;
+
+/// Segments before `segment` are read, and so is that one up to `position`.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Bookmark {
+    pub segment: usize,
+    pub position: Option<Position>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct State {
+    version: u32,
+    files: String,
+    options: String,
+    pub(super) shares: Vec<(usize, usize)>,
+    bookmark: Bookmark,
+}
+
+impl State {
+    pub fn from_json(json: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let foreign = |cause| Error::invalid(format!("not the state of a file reader: {cause}"));
+        match serde_json::from_str::<Versioned>(json).map_err(foreign)?.version {
+            VERSION => serde_json::from_str(json).map_err(foreign),
+            other => {
+                Err(Error::invalid(format!("the state has version {other}; upgrade mrformats")))
+            }
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("a state holds only numbers and strings")
+    }
+}
+
+impl Input {
+    pub fn state(&self, bookmark: Bookmark) -> Result<State> {
+        self.refuse_pipes("resumed")?;
+        let (files, options) = (self.files_fingerprint().into(), self.options_fingerprint());
+        Ok(State { version: VERSION, files, options, shares: self.shares.clone(), bookmark })
+    }
+
+    /// Where `state` stands, if it came from these very records.
+    pub fn bookmark(&self, state: &State) -> Result<Bookmark> {
+        self.refuse_pipes("resumed")?;
+        let Bookmark { segment, position } = state.bookmark;
+        let sound = |at: Position| {
+            let after_anchor = at.anchor.is_none_or(|anchor| anchor.decoded <= at.offset);
+            after_anchor && at.offset < i64::MAX as u64 && segment < self.segments.len()
+        };
+        let cause = if state.options != self.options_fingerprint() {
+            "the state is from a format with other options".into()
+        } else if state.files == self.files_fingerprint() {
+            match segment <= self.segments.len() && position.is_none_or(sound) {
+                true => return Ok(state.bookmark),
+                false => "the state is damaged".into(),
+            }
+        } else if state.shares != self.shares {
+            let (was, is) = (&state.shares, &self.shares);
+            format!(
+                "the state is from another share (index, count): {was:?}, not {is:?}; remaining() changes the count"
+            )
+        } else {
+            "the state is from other files or another part of them, or a file has changed since"
+                .into()
+        };
+        let error = Error::invalid(cause);
+        Err(self.segments.first().map_or(error.clone(), |first| error.in_file(&first.file.path)))
+    }
+
+    pub fn options_fingerprint(&self) -> String {
+        fingerprint(self.spec.identity.as_bytes())
+    }
+
+    pub fn files_fingerprint(&self) -> &str {
+        self.fingerprint.get_or_init(|| {
+            let mut described = Vec::new();
+            for (number, segment) in self.segments.iter().enumerate() {
+                let file = &segment.file;
+                // The last file of a live log may be longer by the time a state is loaded.
+                let open_ended = self.spec.growing
+                    && number + 1 == self.segments.len()
+                    && segment.end == file.size;
+                let contents = match open_ended {
+                    true => [file.identity, 0, 0],
+                    false => [file.size, file.modified as u64, segment.end],
+                };
+                let [from, to] = [segment.from, segment.to]
+                    .map(|at| at.map_or([u64::MAX; 2], |at| [at.offset, at.skip as u64]));
+                let numbers = [&contents[..], &from, &to, &[segment.start, segment.decoded.into()]];
+                described.extend(numbers.concat().into_iter().flat_map(u64::to_le_bytes));
+                let version = file.version.as_deref().filter(|_| !open_ended).unwrap_or_default();
+                for text in [file.path.as_encoded_bytes(), version.as_bytes()] {
+                    described.extend(text.iter().chain(&[0]));
+                }
+            }
+            fingerprint(&described)
+        })
+    }
+}
+
+pub(super) fn fingerprint(bytes: &[u8]) -> String {
+    format!("{:032x}", XxHash3_128::oneshot(bytes))
+}

@@ -1,0 +1,158 @@
+//! Text records: single lines, or runs of lines that each begin with a `record_start` match.
+
+use regex_automata::meta::Regex;
+use regex_automata::util::syntax;
+use regex_automata::{Anchored, Input};
+
+use super::encoding::Encoding;
+use super::line_scan::{LineEnds, Spans};
+use super::terminator::Terminator;
+use super::{Boundaries, Break, Search, Window};
+use crate::error::{Error, Result};
+
+#[derive(Clone)]
+pub struct RecordStart {
+    regex: Regex,
+    /// The pattern sees this much of a line. A longer line is in an oversized record either way.
+    longest_line: usize,
+}
+
+impl RecordStart {
+    pub fn new(pattern: &str, max_record_size: usize) -> Result<Self> {
+        let mut builder = Regex::builder();
+        let regex = builder.syntax(syntax::Config::new().utf8(false)).build(pattern);
+        let regex = regex.map_err(|error| {
+            let cause = error.syntax_error().map_or(error.to_string(), ToString::to_string);
+            Error::invalid(format!("record_start is not a valid pattern: {cause}"))
+        })?;
+        Ok(Self { regex, longest_line: max_record_size.max(64 << 10) })
+    }
+}
+
+pub struct Lines {
+    pub terminator: Terminator,
+    pub record_start: Option<RecordStart>,
+    pub encoding: Encoding,
+}
+
+impl Lines {
+    /// The records of a window that holds only whole ones, and whether it is all ASCII.
+    pub fn frame(&self, window: Window<'_>) -> (Spans, bool) {
+        match self.line_ends() {
+            Some(line_ends) => line_ends.frame(window.bytes),
+            None => (self.frame_one_by_one(window), window.bytes.is_ascii()),
+        }
+    }
+
+    /// Set when the SIMD scan applies.
+    pub fn line_ends(&self) -> Option<LineEnds> {
+        match &self.terminator {
+            _ if self.record_start.is_some() || self.encoding.unit() > 1 => None,
+            Terminator::Newline(newline) => Some(LineEnds { lf: newline.lf, cr: Some(newline.cr) }),
+            Terminator::Delimiter(delimiter) if let &[lf] = delimiter.bytes() => {
+                Some(LineEnds { lf, cr: None })
+            }
+            _ => None,
+        }
+    }
+
+    fn frame_one_by_one(&self, window: Window<'_>) -> Spans {
+        let (mut spans, mut start) = (Spans::default(), 0);
+        while start < window.bytes.len() {
+            let end = match self.search(window, start, Terminator::next) {
+                Search::Found(found) => found,
+                Search::Resume(_) => Break::at(window.bytes.len()),
+            };
+            spans.push(start, end.start);
+            start = end.next;
+        }
+        spans
+    }
+
+    /// The first terminator from `find` that is followed by a record's first line, or by nothing.
+    #[inline]
+    fn search(
+        &self,
+        window: Window<'_>,
+        from: usize,
+        find: impl Fn(&Terminator, Window<'_>, usize) -> Search,
+    ) -> Search {
+        let mut candidate = find(&self.terminator, window, from);
+        let Some(record_start) = &self.record_start else { return candidate };
+        while let Search::Found(found) = candidate {
+            let line_end = match self.terminator.next(window, found.next) {
+                Search::Found(after) => after.start,
+                _ if window.at_end => window.bytes.len(),
+                Search::Resume(known) if known - found.next >= record_start.longest_line => known,
+                Search::Resume(_) => return Search::Resume(found.start),
+            };
+            let line = &window.bytes[found.next..line_end];
+            if found.next == window.bytes.len() || self.starts_record(record_start, line) {
+                break;
+            }
+            candidate = find(&self.terminator, window, line_end);
+        }
+        candidate
+    }
+
+    fn starts_record(&self, record_start: &RecordStart, line: &[u8]) -> bool {
+        let mut line = &line[..line.len().min(record_start.longest_line)];
+        let mut decoded = Vec::new();
+        if let Encoding::Wide { .. } | Encoding::Table(_) = self.encoding {
+            self.encoding.append_utf8(line, &mut decoded);
+            line = &decoded;
+        }
+        record_start.regex.is_match(Input::new(line).anchored(Anchored::Yes))
+    }
+}
+
+impl Boundaries for Lines {
+    fn next_break(&self, window: Window<'_>, from: usize) -> Result<Search> {
+        Ok(self.search(window, from, Terminator::next))
+    }
+
+    fn safe_break(&self, window: Window<'_>, from: usize) -> Search {
+        self.search(window, from, Terminator::safe)
+    }
+
+    fn lookback(&self) -> usize {
+        self.terminator.lookback()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lines(delimiter: Option<&[u8]>) -> Lines {
+        let terminator = Terminator::new(delimiter.map(<[u8]>::to_vec), &Encoding::Bytes);
+        Lines { terminator, record_start: None, encoding: Encoding::Bytes }
+    }
+
+    #[test]
+    fn the_simd_scan_agrees_with_the_plain_search() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let alphabets: [&[&[u8]]; 3] =
+            [&[b"\n", b"\r", b"a", b"\0", b"\xff"], &[b"\r\n", b"abc"], &[b"\n"]];
+        for round in 0..3000 {
+            let lines = lines([None, None, Some(&b"\0"[..]), Some(b"\r")][round % 4]);
+            let alphabet = alphabets[round % 3];
+            let pieces = (0..random.usize(..700)).map(|_| alphabet[random.usize(..alphabet.len())]);
+            let bytes = pieces.collect::<Vec<_>>().concat();
+            let window = Window { bytes: &bytes, offset: 0, at_end: true };
+            let expected = lines.frame_one_by_one(window);
+            assert_eq!(lines.line_ends().unwrap().count(&bytes), expected.starts.len());
+            assert_eq!(lines.frame(window), (expected, bytes.is_ascii()));
+        }
+    }
+
+    #[test]
+    fn only_the_head_of_a_chain_is_a_safe_break() {
+        let window = Window { bytes: b"a\n\n\n\n\nb\n\nc", offset: 0, at_end: true };
+        let decided = |from| match lines(Some(b"\n\n")).safe_break(window, from) {
+            Search::Found(found) => Some(found.decided),
+            Search::Resume(_) => None,
+        };
+        assert_eq!([1, 2, 5, 7, 8].map(decided), [Some(1), Some(7), Some(7), Some(7), None]);
+    }
+}
