@@ -9,6 +9,7 @@ from oracle import Oracle, Unavailable
 from servers import engines, skip_if_unavailable
 
 ROOT = Path(__file__).parents[1]
+pytest_plugins = ["databases"]
 
 # At import, so that it also covers what test modules do while they are collected.
 confine_to_loopback()

@@ -7,6 +7,7 @@ from ._native import __version__ as __version__
 from ._native import compute_split_size as compute_split_size
 from ._native import plan_splits as plan_splits
 from .errors import CorruptInputError as CorruptInputError
+from .errors import DatabaseError as DatabaseError
 from .errors import DecodeError as DecodeError
 from .errors import InputChangedError as InputChangedError
 from .errors import InputError as InputError
@@ -26,6 +27,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .composite import CompositeInputFormat as CompositeInputFormat
     from .multiple_inputs import MultipleInputs as MultipleInputs
+    from .db import DBInputFormat as DBInputFormat
+    from .db import DBOutputFormat as DBOutputFormat
+    from .db import DBSplit as DBSplit
+    from .hbase import TableInputFormat as TableInputFormat
+    from .hbase import TableOutputFormat as TableOutputFormat
+    from .hbase import TableSplit as TableSplit
     from .output import MultipleOutputs as MultipleOutputs
     from .output import OutputCommitter as OutputCommitter
     from .output import OutputFormat as OutputFormat
@@ -39,6 +46,12 @@ if TYPE_CHECKING:
 _LAZY: dict[str, str] = {
     "CompositeInputFormat": "composite",
     "MultipleInputs": "multiple_inputs",
+    "DBInputFormat": "db",
+    "DBOutputFormat": "db",
+    "DBSplit": "db",
+    "TableInputFormat": "hbase",
+    "TableOutputFormat": "hbase",
+    "TableSplit": "hbase",
     "MultipleOutputs": "output",
     "OutputCommitter": "output",
     "OutputFormat": "output",

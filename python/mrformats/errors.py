@@ -26,3 +26,7 @@ class RecordTooLargeError(InputError):
 
 class InputChangedError(InputError):
     """A file is no longer the one that was listed when the format was made."""
+
+
+class DatabaseError(Exception):
+    """A database or HBase refused a request, or could not be reached."""

@@ -259,6 +259,12 @@ class InputFormat:
 
         return record_batches(self._open_split(split), self._arrow_schema())
 
+    def _batch_of(self, records: list[Any]) -> Batch:
+        """Some of this format's records, as a batch."""
+        from .generic.batch import ListBatch
+
+        return ListBatch(records, self._columns(), self._arrow_schema)
+
     def _open_split(self, split: Any) -> RecordReader:
         """`create_record_reader`, with a plain iterable made into a `RecordReader`."""
         from .generic.reader import open_split

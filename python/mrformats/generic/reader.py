@@ -9,7 +9,7 @@ from threading import RLock
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..input import Batch, InputFormat, RecordReader
-from .batch import ListBatch, checked_size, chunks
+from .batch import checked_size, chunks
 from .parts import CountingCursor, Cursor, PartialSplit, SplitPart
 from .state import State, describe
 
@@ -119,7 +119,7 @@ class PartsReader(RecordReader):
                 keys = batch.keys if isinstance(batch.keys, list) else batch.keys.tolist()
                 records = list(zip(keys, batch.values, strict=True))
             for chunk in chunks(chain(records, self), size):
-                yield ListBatch(chunk, source._columns(), source._arrow_schema)
+                yield source._batch_of(chunk)
                 if len(chunk) == size:
                     break
             else:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from ..input import InputFormat, RecordReader
+from ..input import Batch, InputFormat, RecordReader
 from .fingerprint import digest
 from .parts import Part, PartialSplit, SplitPart
 from .reader import PartsReader
@@ -101,6 +101,9 @@ class Selection(InputFormat):
         from .arrow import sliced
 
         return sliced(self.source._split_arrow(split.split), split.start, split.stop)
+
+    def _batch_of(self, records: list[Any]) -> Batch:
+        return self.source._batch_of(records)
 
     def _for_tasks(self) -> InputFormat:
         return Selection(self.source._for_tasks(), [])

@@ -118,8 +118,12 @@ class OutputFormat(ABC):
 
             write_bag(self, records)
         else:
-            with running_job(self) as job:
-                run_task(job, 0, [records])
+            self._write_here(records)
+
+    def _write_here(self, records: Any) -> None:
+        """A whole job in this process."""
+        with running_job(self) as job:
+            run_task(job, 0, [records])
 
     def _for_new_job(self) -> Self:
         """A copy that shares no staged output with this format or its other copies."""

@@ -1,0 +1,77 @@
+"""Inserts rows within one transaction. Each database refines this with its bulk path."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from .._chunks import chunked
+from ..output.base import arrow_rows
+
+if TYPE_CHECKING:
+    import sqlalchemy as sa
+
+    from .database import Database, Table
+
+Columns = tuple[str, ...]
+Rows = Sequence[Sequence[Any]]
+Converter = Callable[[Any], Any]
+
+
+class Loader:
+    def __init__(self, database: Database, connection: sa.Connection, table: Table) -> None:
+        self.database = database
+        self.connection = connection
+        self.table = table
+
+    def add_rows(self, columns: Columns, rows: Rows) -> None:
+        self.insert(f"{self.table.sql} ({self.database.quote_all(columns)})", self.plain(rows))
+
+    def add_arrow(self, columns: Columns, batch: Any) -> None:
+        for rows in chunked(arrow_rows(batch)):
+            self.add_rows(columns, rows)
+
+    def pause(self) -> None:
+        """Ends any statement under way, so that the caller may commit."""
+
+    def finish(self) -> None:
+        """Gets every row into the table. The caller commits."""
+        self.pause()
+
+    def abandon(self) -> None:
+        """Leaves the connection ready to be closed."""
+
+    def insert(self, into: str, rows: Rows) -> None:
+        from .database import Bound
+
+        slots = [part for _ in rows[0] for part in (", ", Bound(None))][1:]
+        text, _ = self.database.render([f"INSERT INTO {into} VALUES (", *slots, ")"])
+        self.connection.exec_driver_sql(text, list(map(tuple, rows)))
+
+    def plain(self, rows: Rows) -> Rows:
+        """The rows with values that the driver would refuse or garble made into ones it knows."""
+        kinds = set(map(type, chain.from_iterable(rows)))
+        converters = {kind: convert for kind in kinds if (convert := self.converter(kind))}
+        if not converters:
+            return rows
+        return [[converters[type(v)](v) if type(v) in converters else v for v in r] for r in rows]
+
+    def converter(self, kind: type) -> Converter | None:
+        package = kind.__module__.partition(".")[0]
+        if package == "numpy":
+            return self._from_numpy
+        if package == "pandas" and kind.__name__ in ("NAType", "NaTType"):
+            return lambda _: None
+        return self.container_converter() if issubclass(kind, dict | list | tuple) else None
+
+    def container_converter(self) -> Converter | None:
+        return json.dumps
+
+    def _from_numpy(self, value: Any) -> Any:
+        if value.dtype.kind in "mM":  # in nanoseconds they would become bare integers
+            value = value.astype(f"{value.dtype.kind}8[us]")
+        value = value.tolist()
+        convert = self.converter(type(value))
+        return convert(value) if convert else value

@@ -1,0 +1,162 @@
+"""PostgreSQL to Arrow through ADBC's binary COPY, and Arrow to the CSV that COPY takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from functools import partial
+from threading import Event
+from typing import Any
+
+from .._optional import require
+from .arrow import decimal_type, misfit, pa
+from .database import POLL_SECONDS, Bound, Statement
+from .source import Source
+from .splits import DBSplit
+
+_BATCH_BYTES = 2 << 20
+_TEXT_CODES = (25, 1042, 1043)  # text, char and varchar
+_CSV_FAMILIES = ("null", "boolean", "integer", "floating", "decimal", "date", "time", "timestamp")
+_TYPES = {
+    "bool": pa.bool_(),
+    "int2": pa.int16(),
+    "int4": pa.int32(),
+    "int8": pa.int64(),
+    "float4": pa.float32(),
+    "float8": pa.float64(),
+    "text": pa.string(),
+    "varchar": pa.string(),
+    "bytea": pa.binary(),
+    "date": pa.date32(),
+    "time": pa.time64("us"),
+    "timestamp": pa.timestamp("us"),
+    "timestamptz": pa.timestamp("us", "UTC"),
+    "interval": pa.month_day_nano_interval(),
+}
+
+
+def schema_of(source: Source) -> Any:
+    """Types that Arrow lacks become text. Nothing is rounded or flattened."""
+    database = source.database
+    with database.connect() as connection:
+
+        def survey(aggregates: str) -> Any:
+            return database.run(connection, f"SELECT {aggregates} ", *source.rows()).one()
+
+        query = f"SELECT {database.quote_all(source.columns)} "
+        description: Any = database.run(connection, query, *source.rows("false")).cursor.description
+        return pa.schema(
+            (column.name, _arrow_type(column, database.quote(column.name), survey))
+            for column in description
+        )
+
+
+def _arrow_type(column: Any, name: str, survey: Callable[[str], Any]) -> Any:
+    """Where the declaration does not settle the type, `survey` looks at the values."""
+    info = require("psycopg.postgres", "db").types.get(column.type_code)
+    if not info or info.name not in (*_TYPES, "numeric"):
+        return pa.string()
+    if info.oid != column.type_code:  # an array
+        is_flat = info.name in _TYPES and survey(f"MAX(array_ndims({name}))")[0] in (1, None)
+        return pa.list_(_TYPES[info.name]) if is_flat else pa.string()
+    if info.name != "numeric":
+        return _TYPES[info.name]
+    if column.precision:
+        return decimal_type(column.precision, column.scale)
+    largest, scale = survey(f"COALESCE(MAX(ABS({name})), 0), COALESCE(MAX(scale({name})), 0)")
+    if not largest.is_finite():
+        return pa.string()
+    return decimal_type(max(38, scale + max(0, largest.adjusted() + 1)), scale)
+
+
+def batches(source: Source, split: DBSplit, schema: Any, stop: Event) -> Generator[Any]:
+    manager = require("adbc_driver_manager", "db")
+    driver = require("adbc_driver_postgresql", "db")
+    database = source.database
+    with database.errors(manager.Error, OSError, pa.ArrowException), ExitStack() as stack:
+        _, options = database.engine.dialect.create_connect_args(database.url)
+        options = {**options, "context": None, "client_encoding": "UTF8"}
+        address = require("psycopg.conninfo", "db").make_conninfo(**options)
+        server = stack.enter_context(driver.connect(address))
+        connection = stack.enter_context(manager.AdbcConnection(server))
+        statement = stack.enter_context(manager.AdbcStatement(connection))
+        waiter = stack.enter_context(ThreadPoolExecutor(1))
+
+        def interruptibly(call: Callable[[], Any]) -> Any:
+            running = waiter.submit(call)
+            try:
+                while not wait([running], POLL_SECONDS).done and not stop.is_set():
+                    pass
+            finally:
+                while not running.done():
+                    connection.cancel()
+                    wait([running], POLL_SECONDS)
+            return running.result()
+
+        for setup in database.session_setup:
+            statement.set_sql_query(setup)
+            statement.execute_update()
+        statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(_BATCH_BYTES)})
+        statement.set_sql_query(_with_literals(source.select(split, _selected(source, schema))))
+        stream, _ = interruptibly(statement.execute_query)
+        reader = stack.enter_context(pa.RecordBatchReader.from_stream(stream))
+        while (batch := interruptibly(partial(next, reader, None))) is not None:
+            yield pa.record_batch(list(map(_fitted, batch.columns, schema)), schema=schema)
+
+
+def _selected(source: Source, schema: Any) -> str:
+    """The columns, under aliases so that ORDER BY still means the stored ones."""
+    expressions: list[str] = []
+    for field in schema:
+        column = source.database.quote(field.name)
+        if field.type == pa.string() and source.type_codes[field.name] not in _TEXT_CODES:
+            column += "::text"
+        expressions.append(f"{column} AS mrformats_{len(expressions)}")
+    return ", ".join(expressions)
+
+
+def _fitted(array: Any, field: Any) -> Any:
+    try:
+        # ADBC gives a numeric as text, under an extension type.
+        array = getattr(array, "storage", array).cast(field.type)
+    except pa.ArrowInvalid as error:
+        raise misfit(field, error) from None
+    values = array.flatten() if pa.types.is_list(field.type) else array
+    if pa.types.is_date(values.type) or pa.types.is_timestamp(values.type):
+        # When ADBC moves the epoch, both infinities end up below any real time.
+        bits = values.type.bit_width
+        least = require("pyarrow.compute", "db").min(values.view(f"int{bits}")).as_py()
+        if least is not None and least < -(2 ** (bits - 2)):
+            raise misfit(field, "infinity")
+    return array
+
+
+def _with_literals(statement: Statement) -> str:
+    """COPY takes no parameters, so psycopg quotes the cuts."""
+    literal = require("psycopg.sql", "db").Literal
+    return "".join(
+        f" {literal(part.value).as_string()}" if isinstance(part, Bound) else part
+        for part in statement
+    )
+
+
+def as_csv(batch: Any) -> memoryview | None:
+    """The batch as COPY reads it, or `None` if a column has no CSV form."""
+    csv = require("pyarrow.csv", "db")
+    kinds = pa.types
+    columns = []
+    for column in batch.columns:
+        if kinds.is_dictionary(column.type) and column.type.value_type != pa.string_view():
+            column = column.dictionary_decode()
+        kind = column.type
+        if kind in (pa.string(), pa.large_string(), pa.string_view()):
+            column = column.cast(pa.string())
+        elif not any(getattr(kinds, f"is_{family}")(kind) for family in _CSV_FAMILIES):
+            return None
+        columns.append(column)
+    sink = pa.BufferOutputStream()
+    # Text is always quoted and NULL never is, which is how COPY tells them apart.
+    options = csv.WriteOptions(include_header=False)
+    csv.write_csv(pa.record_batch(columns, names=batch.schema.names), sink, options)
+    return memoryview(sink.getvalue()).cast("B")
