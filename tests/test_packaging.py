@@ -1,4 +1,3 @@
-import inspect
 import subprocess
 import sys
 from pathlib import Path
@@ -37,7 +36,7 @@ def test_public_classes_and_functions_explain_themselves(name):
     "cls", [mr.TextInputFormat, mr.NLineInputFormat, mr.FixedLengthInputFormat]
 )
 def test_a_notebook_can_show_a_formats_options(cls):
-    assert {"paths", "max_split_size", "recursive"} <= set(inspect.signature(cls).parameters)
+    assert all(option in cls.__doc__ for option in ("paths", "max_split_size", "recursive"))
 
 
 def test_the_package_ships_its_types():

@@ -154,10 +154,9 @@ def _not_for(cls: type, paths: Any) -> list[str]:
 
 
 def _refuse_misspelling(key: str) -> None:
-    for edits in (1, 2):
-        for known in _NAMES:
-            if _within(edits, key, known):
-                raise ValueError(f"unknown key {key!r}; did you mean {known!r}?")
+    if near := [known for known in _NAMES if _within(2, key, known)]:
+        nearest = max(near, key=lambda known: _within(1, key, known))
+        raise ValueError(f"unknown key {key!r}; did you mean {nearest!r}?")
 
 
 def _within(edits: int, a: str, b: str) -> bool:

@@ -32,12 +32,12 @@ def output_and_peak_mib(code, *arguments):
         (b"aa", {"delimiter": "a" * 1000 + "b"}, 1),
         (b"\r\r", {}, 32 * MiB),
         (b"xx", {}, 1),
-        (b"x\n", {"record_start": "^never"}, 1),
+        (b"x" * 127 + b"\n", {"record_start": "^never"}, 1),
     ],
     ids=["chain", "periodic", "false starts", "only CR", "one line", "one entry"],
 )
 def test_each_byte_is_read_only_a_few_times(tmp_path, unit, options, records):
-    path = write(tmp_path / "a", unit * (16 * MiB))
+    path = write(tmp_path / "a", unit * (32 * MiB // len(unit)))
     fmt = mr.TextInputFormat(path, encoding=None, max_split_size=MiB, threads=2, **options)
 
     def through_splits():

@@ -99,6 +99,8 @@ def _input(arguments: Namespace) -> Any:
             raise ValueError(f"{flag(option)} does not apply to --format {name}")
     if name == "fixed" and "record_length" not in settings:
         raise ValueError("--format fixed needs --record-length")
+    if name == "sequence" and arguments.command == "cat":
+        options.setdefault("mode", "text")
     cls = getattr(mrformats, FORMATS[name])
     return conf.from_conf(cls, arguments.inputs, keys, **options, **storage)
 
