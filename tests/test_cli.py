@@ -115,7 +115,7 @@ def test_a_job_takes_flags_or_hadoops_keys(run, oracle, tmp_path):
         ("count nope", "nope"),
         ("count 'no\npe'", "no pe"),
         ("count d", "--recursive"),
-        ("cat bad", "bad"),
+        ("cat bad", "--encoding, or --errors replace"),
         ("cat a --max-record-size 2", "--max-record-size"),
         ("count a --block-size lots", "lots"),
         ("count a --threads many", "--threads"),

@@ -52,7 +52,9 @@ def test_the_stubs_match_the_extension(tmp_path):
         "[mypy]\nfollow_imports = skip\nignore_missing_imports = True\n"
         "[mypy-mrformats.*]\nfollow_imports = silent\n"
     )
+    (tmp_path / "allowed").write_text("mrformats._native.__all__\n")  # PyO3 adds it
     command = [sys.executable, "-m", "mypy.stubtest", "--concise", "--mypy-config-file", config]
+    command += ["--allowlist", "allowed", "--ignore-unused-allowlist"]
     done = subprocess.run(
         [*command, "mrformats._native"], cwd=tmp_path, capture_output=True, text=True
     )

@@ -137,7 +137,8 @@ def _tag(name: str, style: str, html: str) -> str:
 
 def _table(rows: list[str], style: str) -> str:
     body = "".join(f'<tr style="background:none">{row}</tr>' for row in rows)
-    return _tag("table", f"border-collapse:collapse;table-layout:auto;margin:0;{style}", body)
+    plain = "border-collapse:collapse;table-layout:auto;margin:0;color:inherit;font-size:inherit;"
+    return _tag("table", plain + style, body)
 
 
 def _counted(number: int, noun: str) -> str:

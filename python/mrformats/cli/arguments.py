@@ -105,7 +105,7 @@ def with_flags(message: str) -> str:
         return flag(found[1]) + ("" if value in ("", "True") else f" {value.lower()}")
 
     names = "|".join([*OPTIONS, "overwrite"])
-    value = r"""=(?:True|None|"[\w-]+"|'[\w-]+')"""
+    value = r"""=(?:True|None|"[\w-]+"|'[\w-]+'|)"""
     return re.sub(rf"(?<= )({names})({value}|(?<=_size))(?![^\s,;.)])", as_flag, message)
 
 
