@@ -24,7 +24,7 @@ class TextCodec:
             "\n".encode(encoding)
             codecs.lookup_error(errors)
         except LookupError as error:
-            raise ValueError(str(error)) from None
+            raise ValueError(f"encoding={encoding!r}, errors={errors!r}: {error}") from None
         self.name = codecs.lookup(encoding).name.removesuffix("-sig")
         self.errors = errors
 

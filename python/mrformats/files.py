@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from . import _native
+from ._option_help import documented
 from .input import Batch, InputFormat, RecordReader
 
 TYPE_CHECKING = False
@@ -22,26 +23,6 @@ _DIRECT = (
     *("__iter__", "count", "with_path", "shard", "remaining", "index", "__arrow_c_stream__"),
     *("to_arrow", "to_polars", "_arrow_schema", "_split_arrow", "_open_split", "_for_tasks"),
 )
-
-_FILE_OPTIONS = """
-    File options. Sizes are ints, or strings such as "64MiB":
-        block_size: 128 MiB, or on HDFS the file's own.
-        min_split_size=1, max_split_size=None: bounds on the split size, as in Hadoop.
-        recursive=False: read subfolders too. Otherwise one raises, unless ignore_subfolders=True.
-        compression="infer": by extension; or None, or a codec's name.
-        storage_options=None: the endpoint and credentials for URLs.
-        threads=None: every usable core.
-        growing=False: True for live logs, which may be longer than when they were listed.
-"""
-_TEXT_OPTIONS = """
-    Text options:
-        delimiter=None: LF, CR and CRLF; or a str or bytes.
-        record_start=None: a regular expression; a record runs from one matching line to the next.
-        encoding="utf-8": any of Python's codecs; None gives bytes.
-        errors="strict": any of Python's error handlers.
-        max_record_size="256MiB"
-        on_bad_record="raise": or "skip", to drop undecodable and oversized records.
-"""
 
 
 class FileInputFormat(_native.FileFormat, InputFormat):
@@ -66,6 +47,12 @@ class FileInputFormat(_native.FileFormat, InputFormat):
             *(f"{name}={options[name]!r}" for name in options if name != "storage_options"),
         ]
         return f"{type(self).__name__}({', '.join(arguments)})"
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # Setting an option would have no effect. A user's subclass may keep what it likes.
+        if type(self).__module__ == __name__:
+            raise AttributeError(f"a format is immutable: make a new one to change {name}")
+        super().__setattr__(name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (type(self), self._options(), self._plan()), self.__dict__ or None
@@ -112,44 +99,40 @@ def _restore(cls: type[FileInputFormat], options: dict[str, Any], plan: bytes) -
     return restored
 
 
+@documented(text=True)
 class TextInputFormat(_native.TextInputFormat, FileInputFormat):
-    """TextInputFormat(paths, **options): lines of text, as `(offset, line)`.
-
-    `paths` is a path or a list of them: files, folders, globs, comma lists, URLs, or "-".
-    """
+    """Lines of text, as `(offset, line)`."""
 
 
+@documented(text=True, lines_per_split=1)
 class NLineInputFormat(_native.NLineInputFormat, FileInputFormat):
-    """NLineInputFormat(paths, *, lines_per_split=1, **options): `(offset, line)`.
-
-    Each split holds exactly `lines_per_split` records, but for a file's last.
-    """
+    """Lines of text, as `(offset, line)`, with `lines_per_split` in each split but a file's last."""
 
 
+@documented(text=True, separator="\t")
 class KeyValueTextInputFormat(_native.KeyValueTextInputFormat, FileInputFormat):
-    """KeyValueTextInputFormat(paths, *, separator="\\t", **options): `(key, value)`.
-
-    Each line is cut at its first `separator`. One that has none gives `(line, "")`.
-    """
+    """Lines cut at their first `separator`, as `(key, value)`; one without it is `(line, "")`."""
 
 
+@documented(text=True, min_split_size_per_node=0)
 class CombineTextInputFormat(_native.CombineTextInputFormat, FileInputFormat):
-    """CombineTextInputFormat(paths, **options): `(offset, line)`, with many files in one split.
+    """Lines of text, as `(offset, line)`, with many files in one split.
 
     A split is closed once it reaches `max_split_size`, which defaults to `block_size`.
     """
 
 
+@documented(text=False, record_length=...)
 class FixedLengthInputFormat(_native.FixedLengthInputFormat, FileInputFormat):
-    """FixedLengthInputFormat(paths, *, record_length, **options): `(offset, bytes)`."""
+    """Records of `record_length` bytes each, as `(offset, bytes)`."""
 
 
+@documented(text=False, mode="python", max_record_size="256MiB")
 class SequenceFileInputFormat(_native.SequenceFileInputFormat, FileInputFormat):
-    """SequenceFileInputFormat(paths, *, mode="python", **options): `(key, value)`.
+    """SequenceFiles and MapFile folders, as `(key, value)`.
 
-    It reads SequenceFiles and MapFile folders. `mode="python"` gives each Writable as its Python
-    type and an unknown class as its bytes, `"text"` gives Java's `toString`, and `"binary"` the
-    serialised bytes. `max_record_size` is 256 MiB unless given.
+    `mode="python"` gives each Writable as its Python type and an unknown class as its bytes,
+    `"text"` gives Java's `toString`, and `"binary"` the serialised bytes.
     """
 
     def header(self) -> SequenceHeader:
@@ -158,8 +141,3 @@ class SequenceFileInputFormat(_native.SequenceFileInputFormat, FileInputFormat):
 
         key_class, value_class, codec, compression_type, metadata = self._sequence_header()
         return SequenceHeader(key_class, value_class, codec, compression_type, dict(metadata))
-
-
-for _format in FileInputFormat.__subclasses__():
-    _reads_text = _format not in (FixedLengthInputFormat, SequenceFileInputFormat)
-    _format.__doc__ = f"{(_format.__doc__ or '').rstrip()}\n{_TEXT_OPTIONS * _reads_text}{_FILE_OPTIONS}"

@@ -15,8 +15,8 @@ use arrow_buffer::{OffsetBuffer, ScalarBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
-use super::arrow_map::map_type;
-use super::{Batch, Buffer, Column, Content, Strings, arrow_map};
+use super::arrow_nested::nested_type;
+use super::{Batch, Buffer, Column, Content, Strings, arrow_nested};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::writable::Writable;
 
@@ -38,7 +38,7 @@ impl Column {
             Column::Integers(..) => DataType::Int64,
             Column::Floats(_, Writable::Float) => DataType::Float32,
             Column::Floats(..) => DataType::Float64,
-            Column::Maps(maps) => map_type(maps.iter().map(|map| &**map)),
+            Column::Nested(maps) => nested_type(maps.iter().map(|map| &**map)),
         }
     }
 }
@@ -51,8 +51,8 @@ impl Batch {
 
     /// `column` as the `wanted` type: its `arrow_type`, the view type of that, or any map type.
     pub fn array(&self, column: &Column, wanted: &DataType) -> Result<ArrayRef> {
-        if let Column::Maps(maps) = column {
-            return arrow_map::array(maps.iter().map(|map| &**map).collect(), wanted);
+        if let Column::Nested(maps) = column {
+            return arrow_nested::array(maps.iter().map(|map| &**map).collect(), wanted);
         }
         let own = column.arrow_type();
         if *wanted != own && *wanted != as_view(&own) {
@@ -63,7 +63,7 @@ impl Batch {
             Column::Offsets => {
                 Arc::new(Int64Array::from(self.offsets(0..self.len()).collect::<Vec<_>>()))
             }
-            Column::Nulls | Column::Maps(_) => Arc::new(NullArray::new(self.len())),
+            Column::Nulls | Column::Nested(_) => Arc::new(NullArray::new(self.len())),
             Column::Strings(strings) => self.string_array(strings, wanted)?,
             Column::Floats(values, Writable::Float) => {
                 Arc::new(Float32Array::from_iter_values(values.iter().map(|&value| value as f32)))

@@ -1,7 +1,7 @@
 //! Records in bulk: two columns over shared buffers, and where in the file each record began.
 
 pub mod arrow;
-mod arrow_map;
+mod arrow_nested;
 mod buffer;
 mod fixed;
 mod layout;
@@ -59,7 +59,8 @@ pub enum Column {
     /// Booleans too.
     Integers(ScalarBuffer<i64>, Writable),
     Floats(ScalarBuffer<f64>, Writable),
-    Maps(Vec<Arc<Value>>),
+    /// Maps and arrays.
+    Nested(Vec<Arc<Value>>),
 }
 
 /// What is known of all of a column's `data`, the gaps between its strings included.
@@ -131,7 +132,7 @@ impl Batch {
     pub fn weight(&self) -> usize {
         let column = |column: &Column| match column {
             Column::Strings(strings) => strings.data.len() + 8 * self.len(),
-            Column::Maps(_) => 256 * self.len(),
+            Column::Nested(_) => 256 * self.len(),
             Column::Offsets | Column::Nulls => 0,
             Column::Integers(..) | Column::Floats(..) => 8 * self.len(),
         };
@@ -146,7 +147,7 @@ impl Column {
             Self::Offsets | Self::Nulls => self.clone(),
             Self::Integers(values, class) => Self::Integers(values.slice(start, length), *class),
             Self::Floats(values, class) => Self::Floats(values.slice(start, length), *class),
-            Self::Maps(values) => Self::Maps(values[range.clone()].to_vec()),
+            Self::Nested(values) => Self::Nested(values[range.clone()].to_vec()),
             Self::Strings(strings) => Self::Strings(Strings {
                 starts: strings.starts.slice(start, length),
                 ends: strings.ends.slice(start, length),

@@ -57,6 +57,9 @@ impl SequenceParser {
                     let key = key_lengths.vlong().and_then(|length| keys.bytes(length));
                     let value = value_lengths.vlong().and_then(|length| values.bytes(length));
                     let (key, value) = key.zip(value).ok_or_else(mismatch)?;
+                    if key.len() + value.len() > self.entries.max_record_size {
+                        return Err(self.entries.too_large());
+                    }
                     rows.push(from, key, value)?;
                 }
                 if [key_lengths, keys, value_lengths, values].iter().any(|rest| !rest.0.is_empty())
@@ -77,7 +80,11 @@ impl SequenceParser {
     ) -> Result<[Vec<u8>; N]> {
         let mut sections = [const { Vec::new() }; N];
         for (stored, section) in stored.into_iter().zip(&mut sections) {
-            codec.decompress(stored, self.entries.entry_limit(), section)?;
+            let decoded = codec.decompress(stored, self.entries.entry_limit(), section);
+            decoded.map_err(|error| match error.kind() {
+                ErrorKind::TooLarge => self.entries.too_large(),
+                _ => error,
+            })?;
             rows.decompressed += section.len();
         }
         Ok(sections)
@@ -156,7 +163,7 @@ enum ColumnBuilder {
     Nulls,
     Integers(Vec<i64>, Writable),
     Floats(Vec<f64>, Writable),
-    Maps(Vec<Arc<Value>>),
+    Nested(Vec<Arc<Value>>, Writable),
     Strings { data: Vec<u8>, spans: Spans, from: StringSource },
 }
 
@@ -176,7 +183,9 @@ impl ColumnBuilder {
             (SequenceMode::Text, class) => StringSource::Printed(class),
             (_, Some(class @ (Bytes | Md5))) => StringSource::Contents(class),
             (_, Some(Null)) => return Self::Nulls,
-            (_, Some(Map | SortedMap)) => return Self::Maps(Vec::new()),
+            (_, Some(class @ (Map | SortedMap | PrimitiveArray))) => {
+                return Self::Nested(Vec::new(), class);
+            }
             (_, Some(class @ (Float | Double))) => return Self::Floats(Vec::new(), class),
             (_, Some(class)) => return Self::Integers(Vec::new(), class),
         };
@@ -191,8 +200,8 @@ impl ColumnBuilder {
             Self::Nulls => {}
             Self::Integers(values, class) => values.push(fields.integer(*class).ok_or(Damaged)?),
             Self::Floats(values, class) => values.push(fields.float(*class).ok_or(Damaged)?),
-            Self::Maps(values) => {
-                values.push(value_or_bytes(&mut fields, Some(Writable::Map))?.into())
+            Self::Nested(values, class) => {
+                values.push(value_or_bytes(&mut fields, Some(*class))?.into())
             }
             Self::Strings { data, spans, from } => {
                 let start = data.len();
@@ -219,7 +228,7 @@ impl ColumnBuilder {
             Self::Nulls => return (Column::Nulls, None),
             Self::Integers(values, class) => return (Column::Integers(values.into(), class), None),
             Self::Floats(values, class) => return (Column::Floats(values.into(), class), None),
-            Self::Maps(values) => return (Column::Maps(values), None),
+            Self::Nested(values, _) => return (Column::Nested(values), None),
             Self::Strings { data, spans, from } => (data, spans, from),
         };
         let (mut content, mut bad) = (Content::Binary, None);

@@ -38,7 +38,7 @@ impl Input {
             _ => return Ok([DataType::Binary, DataType::Binary]),
         };
         let mut batch = parser.parse(Bytes::new(), 0, Depth::Decoded).batch;
-        if [&batch.key, &batch.value].iter().any(|column| matches!(column, Column::Maps(_))) {
+        if [&batch.key, &batch.value].iter().any(|column| matches!(column, Column::Nested(_))) {
             let whole = self.first_file.iter().cloned().map(Segment::whole).collect();
             let mut scan =
                 Arc::new(self.with_segments(whole)).scan(Arc::new(Records(Depth::Decoded)));

@@ -18,6 +18,7 @@ pub enum Value {
     Bytes(Vec<u8>),
     Md5([u8; 16]),
     Map(Vec<(Value, Value)>),
+    List(Vec<Value>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,9 +104,30 @@ impl<'a> Fields<'a> {
             }
             Writable::Map | Writable::SortedMap if depth == DEEPEST_MAP => None,
             Writable::Map | Writable::SortedMap => return self.map(depth),
+            Writable::PrimitiveArray => self.primitive_array(),
             _ => self.integer(class).map(Value::Integer),
         };
         value.ok_or(Unreadable::Damaged)
+    }
+
+    fn primitive_array(&mut self) -> Option<Value> {
+        let length = u16::from_be_bytes(self.array()?);
+        let class = match self.bytes(length)? {
+            b"boolean" => Some(Writable::Boolean),
+            b"byte" => Some(Writable::Byte),
+            b"short" => Some(Writable::Short),
+            b"int" => Some(Writable::Int),
+            b"long" => Some(Writable::Long),
+            b"float" => Some(Writable::Float),
+            b"double" => Some(Writable::Double),
+            b"char" => None,
+            _ => return None,
+        };
+        let items = (0..u32::try_from(self.int()?).ok()?).map(|_| match class {
+            Some(class) => self.value(class).ok(),
+            None => Some(Value::Integer(u16::from_be_bytes(self.array()?).into())),
+        });
+        items.collect::<Option<_>>().map(Value::List)
     }
 
     fn map(&mut self, depth: usize) -> Result<Value, Unreadable> {
@@ -150,6 +172,9 @@ impl fmt::Display for Value {
             Self::Bytes(bytes) => bytes.iter().enumerate().try_for_each(|(at, byte)| {
                 write!(f, "{}{byte:02x}", if at == 0 { "" } else { " " })
             }),
+            Self::List(items) => {
+                write!(f, "[{}]", items.iter().map(Self::to_string).collect::<Vec<_>>().join(", "))
+            }
             Self::Map(entries) => {
                 let entries = entries.iter().map(|(key, value)| format!("{key}={value}"));
                 write!(f, "{{{}}}", entries.collect::<Vec<_>>().join(", "))
@@ -160,7 +185,7 @@ impl fmt::Display for Value {
 
 fn java_float<F>(f: &mut fmt::Formatter<'_>, value: F) -> fmt::Result
 where
-    F: Copy + Into<f64> + fmt::Display + fmt::UpperExp,
+    F: Copy + Into<f64> + fmt::Display + fmt::UpperExp + std::str::FromStr,
 {
     let wide: f64 = value.into();
     if wide.is_nan() {
@@ -169,7 +194,12 @@ where
         return f.write_str(if wide < 0.0 { "-Infinity" } else { "Infinity" });
     }
     let plain = wide == 0.0 || (1e-3..1e7).contains(&wide.abs());
-    let text = if plain { format!("{value}") } else { format!("{value:E}") };
+    // Asking again for as many digits as the shortest form has rounds a tie to even, as Java does.
+    let shortest = if plain { format!("{value}") } else { format!("{value:E}") };
+    let decimals =
+        shortest.split(['.', 'E']).nth(1).filter(|_| shortest.contains('.')).map_or(0, str::len);
+    let even = if plain { format!("{value:.decimals$}") } else { format!("{value:.decimals$E}") };
+    let text = if even.parse().is_ok_and(|read: F| read.into() == wide) { even } else { shortest };
     let (digits, exponent) = text.split_at(text.find('E').unwrap_or(text.len()));
     write!(f, "{digits}{}{exponent}", if digits.contains('.') { "" } else { ".0" })
 }

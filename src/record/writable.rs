@@ -19,10 +19,11 @@ pub enum Writable {
     Map,
     SortedMap,
     Md5,
+    PrimitiveArray,
 }
 
 /// Each class's name, and the id that it has in every MapWritable, if any.
-const CLASSES: [(Writable, &str, Option<i8>); 15] = [
+const CLASSES: [(Writable, &str, Option<i8>); 16] = [
     (Writable::Text, "Text", Some(-116)),
     (Writable::Bytes, "BytesWritable", Some(-125)),
     (Writable::Byte, "ByteWritable", None),
@@ -38,6 +39,7 @@ const CLASSES: [(Writable, &str, Option<i8>); 15] = [
     (Writable::Map, "MapWritable", Some(-121)),
     (Writable::SortedMap, "SortedMapWritable", Some(-117)),
     (Writable::Md5, "MD5Hash", Some(-120)),
+    (Writable::PrimitiveArray, "ArrayPrimitiveWritable", None),
 ];
 
 impl Writable {

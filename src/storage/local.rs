@@ -93,6 +93,10 @@ pub(super) fn resolve(typed: &OsStr) -> Result<OsString> {
         rest.or(text.strip_prefix("file:").filter(|rest| rest.starts_with('/')))
     });
     let mut path = PathBuf::from(url_path.map_or(typed, OsStr::new));
+    // Hadoop takes a URL's `%20` literally, whereas `Path.as_uri` means a space by it.
+    if let Some(escaped) = url_path.filter(|_| !path.exists()) {
+        path = percent_encoding::percent_decode_str(escaped).decode_utf8_lossy().as_ref().into();
+    }
     if let Ok(rest) = path.strip_prefix("~")
         && let Some(home) = std::env::home_dir().filter(|_| !path.exists())
     {

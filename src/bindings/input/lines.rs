@@ -26,7 +26,7 @@ pub fn print(batch: &Batch, path: Option<&[u8]>, out: &mut Vec<u8>) {
 fn print_cell(column: &Column, record: usize, out: &mut Vec<u8>) {
     let value = match column {
         Column::Strings(strings) => return out.extend_from_slice(strings.get(record)),
-        Column::Maps(maps) => &maps[record],
+        Column::Nested(maps) => &maps[record],
         Column::Integers(values, Writable::Boolean) => &Value::Boolean(values[record] != 0),
         Column::Integers(values, _) => &Value::Integer(values[record]),
         Column::Floats(values, Writable::Float) => &Value::Float(values[record] as f32),

@@ -10,7 +10,7 @@ use crate::batch::{Batch, Column, Content};
 use crate::record::value::Value;
 use crate::record::writable::Writable;
 
-/// Runs no Python code, and makes nothing that holds other objects, unless `column` is maps.
+/// Runs no Python code, and makes nothing that holds other objects, unless `column` is nested.
 #[inline(always)]
 pub fn cell<'py>(
     py: Python<'py>,
@@ -42,7 +42,7 @@ fn rarer_cell<'py>(py: Python<'py>, column: &Column, record: usize) -> Made<'py>
         }
         Column::Integers(values, _) => raw::integer(py, values[record]),
         Column::Floats(values, _) => Some(PyFloat::new(py, values[record]).into_any()),
-        Column::Maps(maps) => {
+        Column::Nested(maps) => {
             object(py, &maps[record], false).map_err(|error| error.restore(py)).ok()
         }
         _ => Some(py.None().into_bound(py)),
@@ -60,6 +60,15 @@ fn object<'py>(py: Python<'py>, value: &Value, is_key: bool) -> PyResult<Bound<'
         Value::Text(text) => text.into_bound_py_any(py),
         Value::Bytes(bytes) => Ok(PyBytes::new(py, bytes).into_any()),
         Value::Md5(bytes) => Ok(PyBytes::new(py, bytes).into_any()),
+        Value::List(items) => {
+            let items =
+                items.iter().map(|item| object(py, item, is_key)).collect::<PyResult<Vec<_>>>()?;
+            if is_key {
+                PyTuple::new(py, items).map(Bound::into_any)
+            } else {
+                items.into_bound_py_any(py)
+            }
+        }
         Value::Map(entries) => {
             let pair =
                 |(key, item): &(_, _)| Ok((object(py, key, true)?, object(py, item, is_key)?));

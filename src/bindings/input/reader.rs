@@ -72,9 +72,9 @@ impl Cursor {
         if self.buffered() > 0 && self.left_in_current() == 0 {
             let delivery = self.queue.pop_front()?;
             let Ready { batch, file, .. } = &*delivery.value;
-            let has_maps =
-                [&batch.key, &batch.value].iter().any(|column| matches!(column, Column::Maps(_)));
-            (self.next, self.at_hand) = (0, if has_maps { 0 } else { batch.len() });
+            let is_nested =
+                [&batch.key, &batch.value].iter().any(|column| matches!(column, Column::Nested(_)));
+            (self.next, self.at_hand) = (0, if is_nested { 0 } else { batch.len() });
             self.queued -= batch.len();
             self.path = with_path.then(|| path_object(py, &file.path).unbind());
             if let Some(earlier) = self.current.replace(delivery) {

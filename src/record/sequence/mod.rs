@@ -27,7 +27,7 @@ pub struct Entries {
     markers: Finder<'static>,
     /// `None` for a pipe.
     file_size: Option<u64>,
-    max_record_size: usize,
+    pub max_record_size: usize,
 }
 
 /// Why an entry could not be taken.
@@ -91,10 +91,15 @@ impl Entries {
             return Err(Stop::Fault(Error::corrupt(cause)));
         }
         if length as u64 > self.entry_limit() as u64 {
-            let cause = format!("an entry of {length} bytes is over max_record_size");
-            return Err(Stop::Fault(Error::new(ErrorKind::TooLarge, cause)));
+            return Err(Stop::Fault(self.too_large()));
         }
         fields.bytes(length).ok_or(Stop::NeedMore)
+    }
+
+    pub fn too_large(&self) -> Error {
+        let size = self.max_record_size;
+        let cause = format!("a record or its block is longer than max_record_size ({size} bytes)");
+        Error::new(ErrorKind::TooLarge, cause)
     }
 
     /// The most that a record, or one section of a block, may hold.

@@ -1,19 +1,19 @@
-//! MapWritables as Arrow maps. A file does not say what its maps hold, so a sample decides.
+//! Writable maps and arrays in Arrow. A file does not say what they hold, so a sample decides.
 
 use std::sync::Arc;
 
 use arrow_array::{
-    ArrayRef, BinaryArray, BooleanArray, Float32Array, Float64Array, Int64Array, MapArray,
-    StringArray, StructArray,
+    ArrayRef, BinaryArray, BooleanArray, Float32Array, Float64Array, Int64Array, ListArray,
+    MapArray, StringArray, StructArray,
 };
-use arrow_buffer::OffsetBuffer;
+use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field};
 
 use crate::error::{Error, Result};
 use crate::record::value::Value;
 
 /// The one type of `values`, or text if they have several or none.
-pub fn map_type<'a>(values: impl Iterator<Item = &'a Value>) -> DataType {
+pub fn nested_type<'a>(values: impl Iterator<Item = &'a Value>) -> DataType {
     let values: Vec<_> = values.filter(|value| **value != Value::Null).collect();
     let same = |pair: &[&Value]| std::mem::discriminant(pair[0]) == std::mem::discriminant(pair[1]);
     match values.first().filter(|_| values.windows(2).all(same)) {
@@ -25,9 +25,13 @@ pub fn map_type<'a>(values: impl Iterator<Item = &'a Value>) -> DataType {
         Some(Value::Map(_)) => {
             let entries = values.iter().flat_map(|map| entries(map).unwrap_or_default());
             let (keys, items): (Vec<_>, Vec<_>) = entries.map(|(key, item)| (key, item)).unzip();
-            let key = Field::new("key", map_type(keys.into_iter()), false);
-            let item = Field::new("value", map_type(items.into_iter()), true);
+            let key = Field::new("key", nested_type(keys.into_iter()), false);
+            let item = Field::new("value", nested_type(items.into_iter()), true);
             DataType::Map(Field::new_struct("entries", vec![key, item], false).into(), false)
+        }
+        Some(Value::List(_)) => {
+            let items = values.iter().flat_map(|list| items(list).unwrap_or_default());
+            DataType::new_list(nested_type(items.collect::<Vec<_>>().into_iter()), true)
         }
         _ => DataType::Utf8,
     }
@@ -37,9 +41,30 @@ fn entries(value: &Value) -> Option<&[(Value, Value)]> {
     if let Value::Map(entries) = value { Some(entries) } else { None }
 }
 
+fn items(value: &Value) -> Option<&[Value]> {
+    if let Value::List(items) = value { Some(items) } else { None }
+}
+
+/// What each map or list holds, where each begins among all of that, and which are null.
+fn flattened<'a, T>(
+    values: &[&'a Value],
+    contents: impl Fn(&'a Value) -> Result<&'a [T]>,
+) -> Result<(impl Iterator<Item = &'a T>, OffsetBuffer<i32>, Option<NullBuffer>)>
+where
+    T: 'a,
+{
+    let is_there = |value: &&Value| **value != Value::Null;
+    let each =
+        values.iter().map(|value| if is_there(value) { contents(value) } else { Ok(&[][..]) });
+    let each = each.collect::<Result<Vec<_>>>()?;
+    let offsets = OffsetBuffer::from_lengths(each.iter().map(|contents| contents.len()));
+    Ok((each.into_iter().flatten(), offsets, Some(values.iter().map(is_there).collect())))
+}
+
 pub fn array(values: Vec<&Value>, wanted: &DataType) -> Result<ArrayRef> {
     let misfit = |value: &Value| {
-        let cause = format!("a map holds {value}, but the first maps made the Arrow type {wanted}");
+        let cause =
+            format!("a record holds {value}, but the first records made the Arrow type {wanted}");
         Error::invalid(cause + "; iterate the records, or pass mode=\"text\"")
     };
     macro_rules! collect {
@@ -59,19 +84,22 @@ pub fn array(values: Vec<&Value>, wanted: &DataType) -> Result<ArrayRef> {
         DataType::Float64 => collect!(Float64Array, Value::Double(item) => *item),
         DataType::Binary => collect!(BinaryArray, Value::Bytes(item) => item),
         DataType::Map(field, _) if let DataType::Struct(fields) = field.data_type() => {
-            let maps = values.iter().map(|&map| match map {
-                Value::Null => Ok(&[][..]),
-                _ => entries(map).ok_or_else(|| misfit(map)),
-            });
-            let maps = maps.collect::<Result<Vec<_>>>()?;
-            let offsets = OffsetBuffer::from_lengths(maps.iter().map(|map| map.len()));
-            let (keys, items) = maps.into_iter().flatten().map(|(key, item)| (key, item)).unzip();
+            let (pairs, offsets, nulls) =
+                flattened(&values, |map| entries(map).ok_or_else(|| misfit(map)))?;
+            let (keys, items) = pairs.map(|(key, item)| (key, item)).unzip();
             let columns =
                 vec![array(keys, fields[0].data_type())?, array(items, fields[1].data_type())?];
-            let nulls = Some(values.iter().map(|map| **map != Value::Null).collect());
             let map = StructArray::try_new(fields.clone(), columns, None)
                 .and_then(|pairs| MapArray::try_new(field.clone(), offsets, pairs, nulls, false));
             Arc::new(map.map_err(Error::invalid)?)
+        }
+        DataType::List(field) => {
+            let (items, offsets, nulls) =
+                flattened(&values, |list| items(list).ok_or_else(|| misfit(list)))?;
+            let items = array(items.collect(), field.data_type())?;
+            Arc::new(
+                ListArray::try_new(field.clone(), offsets, items, nulls).map_err(Error::invalid)?,
+            )
         }
         DataType::Utf8 => {
             let text = |value: &&Value| (**value != Value::Null).then(|| value.to_string());
@@ -79,7 +107,7 @@ pub fn array(values: Vec<&Value>, wanted: &DataType) -> Result<ArrayRef> {
         }
         _ => {
             return Err(Error::invalid(format!(
-                "it holds maps where an earlier file holds {wanted}"
+                "it holds maps or arrays where an earlier file holds {wanted}"
             )));
         }
     })

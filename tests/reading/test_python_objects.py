@@ -1,0 +1,134 @@
+"""Records are made by raw CPython calls. These tests need only pytest, to run on every version."""
+
+import gc
+import pickle
+import random
+import sys
+import tracemalloc
+
+import pytest
+
+import mrformats as mr
+
+ALPHABETS = ["ab", "aé", "aÿĀ", "a中\uffff", "é中😀", "\x7f\x80", "a\U0010ffff"]
+
+
+@pytest.fixture
+def lines_and_path(tmp_path):
+    rng = random.Random(1)
+    lines = []
+    for alphabet in ALPHABETS:
+        for _ in range(1500):
+            letters = rng.choice([alphabet, "xy"])
+            lines.append("".join(rng.choices(letters, k=rng.choice([0, 1, 2, 7, 15, 33, 70, 300]))))
+    path = tmp_path / "lines"
+    path.write_bytes("".join(f"{line}\n" for line in lines).encode())
+    return lines, path
+
+
+def expected_records(lines):
+    offset = 0
+    for line in lines:
+        yield offset, line
+        offset += len(line.encode()) + 1
+
+
+@pytest.mark.parametrize("buffer_size", [100, 5000, 1 << 18])
+def test_strings_are_just_what_cpython_would_make(lines_and_path, buffer_size):
+    lines, path = lines_and_path
+    fmt = mr.TextInputFormat(path, _buffer_size=buffer_size)
+    for (offset, line), (start, expected) in zip(fmt, expected_records(lines), strict=True):
+        assert (offset, line) == (start, expected)
+        assert (hash(line), line.isascii()) == (hash(expected), expected.isascii())
+        assert line.encode() == expected.encode()
+        if len(line) > 1:  # CPython shares shorter ones
+            assert sys.getsizeof(line) == sys.getsizeof(line.encode().decode())
+    assert [line for batch in fmt.batches(777) for line in batch.values] == lines
+    assert fmt.index()[:] == fmt.collect()
+
+
+def test_keys_and_values_share_one_buffer(lines_and_path):
+    lines, path = lines_and_path
+    fmt = mr.KeyValueTextInputFormat(path, separator="é")
+    assert fmt.collect() == [line.partition("é")[::2] for line in lines]
+
+
+def test_a_reused_tuple_forgets_its_hash(lines_and_path):
+    lines, path = lines_and_path
+    assert list(map(hash, mr.TextInputFormat(path))) == list(map(hash, expected_records(lines)))
+
+
+@pytest.mark.parametrize("keep", [lambda r: r, lambda r: r[0], lambda r: r[1]])
+@pytest.mark.parametrize("every", [1, 2, 3, 7])
+def test_what_the_user_keeps_never_changes(lines_and_path, keep, every):
+    lines, path = lines_and_path
+
+    def kept(records):
+        return [keep(record) for n, record in enumerate(records) if n % every == 0]
+
+    assert kept(mr.TextInputFormat(path)) == kept(expected_records(lines))
+
+
+def test_what_was_cached_on_one_record_is_not_seen_on_a_later_one(lines_and_path):
+    lines, path = lines_and_path
+    reader = iter(mr.TextInputFormat(path))
+    for n, expected in enumerate(lines):
+        line = next(reader)[1]
+        assert pickle.loads(pickle.dumps(line)) == expected
+        assert hash(line) == hash(expected)
+        if n % 5 == 0:
+            assert sys.intern(line) == expected
+
+
+def test_offsets_of_every_size(tmp_path):
+    path = tmp_path / "sparse"
+    borders = [0, 1 << 30, 1 << 31, 1 << 32]
+    with path.open("wb") as file:
+        for border in borders:
+            file.seek(max(border - 300, 0))
+            file.write(b"x\n" * 300)
+    fmt = mr.TextInputFormat(path)
+    for start in (max(border - 300, 0) for border in borders):
+        reader = fmt.create_record_reader(mr.FileSplit(path, start + 1, 500))
+        assert [str(offset) for offset, _ in reader] == [str(start + 2 * n) for n in range(1, 251)]
+
+
+def test_no_object_is_leaked(lines_and_path):
+    _, path = lines_and_path
+
+    def read():
+        for fmt in (mr.TextInputFormat(path), mr.TextInputFormat(path).with_path()):
+            for _ in fmt:
+                pass
+            fmt.collect()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        first, *_, last = (read() for _ in range(5))
+    finally:
+        tracemalloc.stop()
+    assert last - first < 10_000
+
+
+def test_a_finaliser_may_use_the_reader_in_mid_record(lines_and_path):
+    lines, path = lines_and_path
+    reader, records = iter(mr.TextInputFormat(path)), []
+
+    class Meddler:
+        def __del__(self):
+            records.extend(record for _, record in zip(range(2), reader, strict=False))
+
+    threshold = gc.get_threshold()
+    gc.set_threshold(5)
+    try:
+        for record in reader:
+            records.append(record)
+            cycle = Meddler()
+            cycle.itself = cycle
+            del cycle
+    finally:
+        gc.set_threshold(*threshold)
+    gc.collect()
+    assert sorted(records) == list(expected_records(lines))
