@@ -8,6 +8,8 @@ from loopback import confine_to_loopback
 from oracle import Oracle, Unavailable
 from servers import engines, skip_if_unavailable
 
+pytest_plugins = ["places", "servers.fixtures"]
+
 ROOT = Path(__file__).parents[1]
 pytest_plugins = ["databases"]
 

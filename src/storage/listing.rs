@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::is_separator;
 
 use super::local::STANDARD_INPUT;
-use super::{FileInfo, FileKind, Storage, Store, glob, scheme};
+use super::{FileInfo, FileKind, Storage, Store, fan_out, glob, scheme};
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::parallel::interrupt;
 
@@ -26,49 +26,59 @@ pub fn list_inputs(
     if typed.is_empty() {
         return Err(Error::invalid("no input paths were given"));
     }
-    let mut listing = Listing { storage, subfolders, files: Vec::new() };
-    for path in typed {
-        listing.add_typed(path)?;
-    }
-    Ok(listing.files)
+    let mut files = Vec::new();
+    Listing { storage, subfolders }.add_each(typed, &mut files)?;
+    Ok(files)
 }
+
+type Files = Vec<FileInfo>;
 
 struct Listing<'a> {
     storage: &'a Storage,
     subfolders: Subfolders,
-    files: Vec<FileInfo>,
 }
 
 impl Listing<'_> {
-    fn add_typed(&mut self, typed: &OsStr) -> Result<()> {
+    fn add_each(&self, typed: &[impl AsRef<OsStr>], files: &mut Files) -> Result<()> {
+        let typed: Vec<&OsStr> = typed.iter().map(AsRef::as_ref).collect();
+        // Resolving numbers the URLs that hold secrets, so it must happen in order.
+        for url in typed.iter().filter(|path| is_web(path)) {
+            self.storage.resolve(url)?;
+        }
+        let is_url = |path: &&OsStr| scheme(path).is_some();
+        fan_out::for_each(typed, is_url, files, |path, files| self.add_typed(path, files))
+    }
+
+    fn add_typed(&self, typed: &OsStr, files: &mut Files) -> Result<()> {
         interrupt::check()?;
         if typed == STANDARD_INPUT {
-            self.files.push(standard_input());
+            files.push(standard_input());
             return Ok(());
         }
         let text = typed.to_str().unwrap_or_default();
         let items = glob::split_commas(text);
         // Taken literally, a list of URLs would send the secrets of one to the server of another.
-        if scheme(typed).is_some() && items[1..].iter().any(|item| scheme(item.as_ref()).is_some())
-        {
-            return items.iter().try_for_each(|item| self.add_typed(item.as_ref()));
+        if scheme(typed).is_some() && items[1..].iter().any(|it| scheme(it.as_ref()).is_some()) {
+            return self.add_each(&items, files);
         }
         let path = self.storage.resolve(typed)?;
         let store = self.storage.store(&path)?;
         if let Some(found) = store.stat(&path)? {
-            return self.add(&*store, found, &mut Vec::new());
+            return self.add(&*store, found, &[], files);
         }
         let missing = |cause| Error::new(ErrorKind::NotFound, cause).in_file(&path);
         // A web server lists nothing, and a query or a password may hold any character.
-        if scheme(typed).is_some_and(|it| it.to_ascii_lowercase().starts_with("http")) {
-            let braces = glob::expand_braces(text).unwrap_or_default();
-            return match braces.len() {
-                0 | 1 => Err(missing("no such file")),
-                _ => braces.iter().rev().try_for_each(|url| self.add_typed(url.as_ref())),
+        if is_web(typed) {
+            let mut urls = glob::expand_braces(text).unwrap_or_default();
+            urls.reverse();
+            return if urls.len() > 1 {
+                self.add_each(&urls, files)
+            } else {
+                Err(missing("no such file"))
             };
         }
         if items.len() > 1 {
-            return items.iter().try_for_each(|item| self.add_typed(item.as_ref()));
+            return self.add_each(&items, files);
         }
         if !glob::is_pattern(text) {
             return Err(missing("no such file or folder"));
@@ -77,19 +87,25 @@ impl Listing<'_> {
         if matches.is_empty() {
             return Err(missing("the pattern matches no files"));
         }
-        matches.into_iter().try_for_each(|found| self.add(&*store, found, &mut Vec::new()))
+        each(matches, files, |found, files| self.add(&*store, found, &[], files))
     }
 
     /// `above` holds the folders being listed, to notice a link that leads back into one.
-    fn add(&mut self, store: &dyn Store, found: FileInfo, above: &mut Vec<FileInfo>) -> Result<()> {
+    fn add(
+        &self,
+        store: &dyn Store,
+        found: FileInfo,
+        above: &[FileInfo],
+        files: &mut Files,
+    ) -> Result<()> {
         if found.kind != FileKind::Folder {
-            self.files.push(found);
+            files.push(found);
             return Ok(());
         }
         check_no_loop(&found, above)?;
         let mut children = visible_children(store, &found.path)?;
         if self.subfolders.map_files && is_map_file(&children) {
-            self.files.push(children.swap_remove(0));
+            files.push(children.swap_remove(0));
             return Ok(());
         }
         if !above.is_empty() && !self.subfolders.recursive {
@@ -99,10 +115,8 @@ impl Listing<'_> {
                 false => Err(Error::new(ErrorKind::IsADirectory, cause).in_file(&found.path)),
             };
         }
-        above.push(found);
-        children.into_iter().try_for_each(|child| self.add(store, child, above))?;
-        above.pop();
-        Ok(())
+        let above = [above, &[found]].concat();
+        each(children, files, |child, files| self.add(store, child, &above, files))
     }
 
     fn matches(&self, pattern: &str) -> Result<Vec<FileInfo>> {
@@ -113,7 +127,7 @@ impl Listing<'_> {
             let root = self.storage.resolve(root.as_ref())?;
             let store = self.storage.store(&root)?;
             if let Some(root) = store.stat(&root)? {
-                walk(&*store, root, &names, &mut Vec::new(), &mut matches)?;
+                walk(&*store, root, &names, &[], &mut matches)?;
             }
         }
         matches.sort_unstable_by(|a, b| a.path.cmp(&b.path));
@@ -123,6 +137,20 @@ impl Listing<'_> {
         }
         Ok(matches)
     }
+}
+
+fn is_web(path: &OsStr) -> bool {
+    scheme(path).is_some_and(|scheme| scheme.to_ascii_lowercase().starts_with("http"))
+}
+
+/// Looks into each entry, with remote folders side by side.
+fn each(
+    entries: Files,
+    files: &mut Files,
+    look: impl Fn(FileInfo, &mut Files) -> Result<()> + Sync,
+) -> Result<()> {
+    let waits = |entry: &FileInfo| entry.kind == FileKind::Folder && scheme(&entry.path).is_some();
+    fan_out::for_each(entries, waits, files, look)
 }
 
 fn standard_input() -> FileInfo {
@@ -176,7 +204,7 @@ fn walk(
     store: &dyn Store,
     at: FileInfo,
     names: &[&str],
-    above: &mut Vec<FileInfo>,
+    above: &[FileInfo],
     matches: &mut Vec<FileInfo>,
 ) -> Result<()> {
     interrupt::check()?;
@@ -190,12 +218,11 @@ fn walk(
             // A last `**` or `**/*` stands for files only, since it reaches into folders anyway.
             let names = if rest == ["*"] { &names[..1] } else { names };
             if names.len() > 1 {
-                walk(store, at.clone(), rest, &mut Vec::new(), matches)?;
+                walk(store, at.clone(), rest, &[], matches)?;
             }
             let children = visible_children(store, &at.path)?;
-            above.push(at);
-            children.into_iter().try_for_each(|child| walk(store, child, names, above, matches))?;
-            above.pop();
+            let above = [above, &[at]].concat();
+            each(children, matches, |child, matches| walk(store, child, names, &above, matches))?;
         }
         [name, rest @ ..] if !glob::is_pattern(name) => {
             let mut path = at.path;
@@ -206,11 +233,9 @@ fn walk(
         }
         [name, rest @ ..] => {
             let matcher = glob::name_matcher(name)?;
-            for child in visible_children(store, &at.path)? {
-                if matcher.is_match(child.name()) {
-                    walk(store, child, rest, above, matches)?;
-                }
-            }
+            let mut children = visible_children(store, &at.path)?;
+            children.retain(|child| matcher.is_match(child.name()));
+            each(children, matches, |child, matches| walk(store, child, rest, above, matches))?;
         }
     }
     Ok(())

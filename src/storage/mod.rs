@@ -1,5 +1,6 @@
 //! Bytes by range, and the few operations on names that listing and committing need.
 
+mod fan_out;
 mod glob;
 mod listing;
 mod local;

@@ -93,7 +93,7 @@ class Azure:
     def __init__(self, port):
         from azure.storage.blob import ContainerClient
 
-        endpoint = f"http://127.0.0.1:{port}/tests"
+        self.port, endpoint = port, f"http://127.0.0.1:{port}/tests"
         account = {"account_name": "tests", "account_key": self.key}
         self.options = {"endpoint": endpoint, **account}
         self.client = ContainerClient(endpoint, "container", account)

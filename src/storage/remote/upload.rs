@@ -34,6 +34,7 @@ struct Receipt {
     /// Below the output folder.
     name: String,
     parts: Vec<String>,
+    size: u64,
 }
 
 /// The pieces of a path under a job's pending folder.
@@ -67,6 +68,8 @@ struct Parts {
     buffer: Vec<u8>,
     sending: VecDeque<Task<PartId>>,
     sent: Vec<PartId>,
+    /// The bytes in `sending` and `sent`.
+    size: u64,
     /// Once a part is lost, the file must never be finished.
     failure: Option<Error>,
 }
@@ -80,8 +83,9 @@ impl Upload {
             }
             _ => (object, None),
         };
-        let (id, buffer, sending, sent, failure) = Default::default();
-        Ok(Self(Unforked::new(Parts { target, deferred, id, buffer, sending, sent, failure })))
+        let (id, buffer, sending, sent, size, failure) = Default::default();
+        let parts = Parts { target, deferred, id, buffer, sending, sent, size, failure };
+        Ok(Self(Unforked::new(parts)))
     }
 
     fn step(&mut self, step: impl AsyncFnOnce(&mut Parts) -> Result<()>) -> Result<()> {
@@ -145,6 +149,7 @@ impl Parts {
         let id = self.start().await?;
         self.collect(PARTS_IN_FLIGHT - 1).await?;
         let (index, bytes) = (self.count(), std::mem::take(&mut self.buffer));
+        self.size += bytes.len() as u64;
         let Object { cloud, client, key, .. } = self.target.clone();
         let put = async move { cloud.check(client.put_part(&key, &id, index, bytes.into()).await) };
         self.sending.push_back(Task::start(put)?);
@@ -171,7 +176,7 @@ impl Parts {
         self.collect(0).await?;
         match &self.deferred {
             Some((place, name)) => self.write_receipt(place, name, &id).await?,
-            None => complete(&self.target, &id, self.sent.clone()).await?,
+            None => complete(&self.target, &id, self.sent.clone(), self.size).await?,
         }
         self.id = None;
         Ok(())
@@ -180,7 +185,7 @@ impl Parts {
     async fn write_receipt(&self, place: &Object, name: &str, id: &str) -> Result<()> {
         let parts = self.sent.iter().map(|part| part.content_id.clone()).collect();
         let (upload, name) = (id.to_owned(), name.to_owned());
-        let receipt = Receipt { version: RECEIPT_VERSION, upload, name, parts };
+        let receipt = Receipt { version: RECEIPT_VERSION, upload, name, parts, size: self.size };
         place.put(serde_json::to_vec(&receipt).map_err(Error::invalid)?, PutMode::Overwrite).await
     }
 }
@@ -196,8 +201,15 @@ impl Drop for Parts {
     }
 }
 
-async fn complete(target: &Object, id: &String, parts: Vec<PartId>) -> Result<()> {
-    target.cloud.check(target.client.complete_multipart(&target.key, id, parts).await).map(drop)
+async fn complete(target: &Object, id: &String, parts: Vec<PartId>, size: u64) -> Result<()> {
+    let before = target.head().await?;
+    let outcome = target.client.complete_multipart(&target.key, id, parts).await;
+    let Err(error) = target.cloud.check(outcome) else { return Ok(()) };
+    // If the reply to a success is lost, some stores refuse the retry.
+    match target.head().await {
+        Ok(Some(now)) if now.size == size && Some(&now) != before.as_ref() => Ok(()),
+        _ => Err(error),
+    }
 }
 
 async fn abort(target: &Object, id: &String) -> Result<()> {
@@ -235,6 +247,6 @@ async fn settle_one(place: &Object, publish: bool) -> Result<()> {
         return abort(&target, &receipt.upload).await.in_file(&target.url);
     }
     let parts = receipt.parts.into_iter().map(|content_id| PartId { content_id }).collect();
-    let done = absent_as_none(complete(&target, &receipt.upload, parts).await);
+    let done = absent_as_none(complete(&target, &receipt.upload, parts, receipt.size).await);
     done.and_then(|done| done.ok_or_else(lost)).in_file(&target.url)
 }
