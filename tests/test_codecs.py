@@ -324,7 +324,7 @@ def test_splittable_gives_true_offsets_by_every_route(tmp_path, name, stream_siz
     fmt, expected = raw(path, max_split_size=150_000).splittable(tmp_path / "index"), model(text)
 
     assert len(fmt.get_splits()) > 4
-    assert through_splits(fmt) == expected
+    assert through_splits(fmt) == fmt.collect() == expected
     shards = [fmt.shard(index, 3).collect() for index in range(3)]
     assert all(shards) and [record for shard in shards for record in shard] == expected
     assert rest_after(fmt, 60_000) == expected[60_000:]
@@ -344,6 +344,19 @@ def test_a_split_of_an_indexed_gzip_file_reads_nothing_far_before_it(tmp_path):
     assert expected and list(fmt.create_record_reader(last)) == expected
     with pytest.raises(mr.CorruptInputError):
         raw(path).splittable(tmp_path / "index")
+
+
+def test_damage_after_indexing_is_an_error_before_any_wrong_record(tmp_path):
+    text = prose(3_000_000)
+    path = write(tmp_path / "a.gz", gzip.compress(text, 0))
+    fmt, listed = raw(path).splittable(tmp_path / "index"), path.stat()
+    with path.open("r+b") as file:
+        file.seek(1_500_000)
+        file.write(b"!")
+    os.utime(path, ns=(listed.st_atime_ns, listed.st_mtime_ns))
+    records, error = until_error(fmt)
+    assert isinstance(error, mr.CorruptInputError)
+    assert len(records) > 30_000 and records == model(text)[: len(records)]
 
 
 def test_a_checkpoint_index_is_reused_rebuilt_and_never_put_over_another_file(tmp_path):

@@ -4,8 +4,9 @@ use super::{Decoder, Plain, Source};
 use crate::error::{Error, Result};
 use crate::parallel::interrupt;
 
-/// Few enough to stay in the cache until they are decoded.
-const READ_SIZE: usize = 128 << 10;
+/// Few enough to stay in the cache until they are decoded. Reads end at multiples of this, as an
+/// index's checksums do.
+const READ_SIZE: u64 = 128 << 10;
 
 pub trait Stored {
     /// The unconsumed bytes at hand: at least `least`, unless the input ends sooner.
@@ -68,8 +69,9 @@ impl Buffered {
     /// Reads once, and tells whether there was more. The buffer grows only as bytes arrive, so a
     /// false length field costs nothing.
     fn read_more(&mut self) -> Result<bool> {
-        let left = |size: u64| size.saturating_sub(self.plain.stored_position());
-        let wanted = self.size.map_or(u64::MAX, left).min(READ_SIZE as u64) as usize;
+        let next = self.plain.stored_position();
+        let left = self.size.map_or(u64::MAX, |size| size.saturating_sub(next));
+        let wanted = left.min(READ_SIZE - next % READ_SIZE) as usize;
         if wanted == 0 {
             return Ok(false);
         }

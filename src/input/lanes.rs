@@ -1,5 +1,6 @@
 //! Turns segments into lanes for the scheduler. A plain file becomes many short ones, which is how
-//! one split uses every core; a compressed file is one lane that hands its buffers on.
+//! one split uses every core; a compressed file is one lane that hands its buffers on, unless it
+//! is gzip with checkpoints.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,6 +19,8 @@ use crate::storage::{FileInfo, FileKind};
 
 /// SequenceFile markers are far apart, and each lane reads on to the next one.
 const READS_PER_SEQUENCE_LANE: u64 = 8;
+/// A lane starts this far past a checkpoint, so that looking back does not need the one before.
+const ROOM_TO_LOOK_BACK: u64 = 1024;
 
 /// Records, then what followed them.
 pub struct Parcel<T> {
@@ -51,8 +54,15 @@ pub fn lanes<D: Digest>(
             _ if segment.decoded => SharedFile::new(0..segment.file.size),
             _ => SharedFile::new(segment.start..segment.end),
         };
+        let can_be_cut = segment.decoded && input.spec.layout.can_be_cut();
+        let checkpoints = can_be_cut.then(|| input.checkpoints_of(&segment.file)).flatten();
+        let size = segment.file.size;
+        let cut_after = move |start: u64| match &checkpoints {
+            Some(points) => Some(points.inside_member_after(start)? + ROOM_TO_LOOK_BACK),
+            None => Some(start.saturating_add(step?)).filter(|&cut| cut < size),
+        };
         let (input, digest) = (input.clone(), digest.clone());
-        ranges(&segment, step).map(move |range| {
+        ranges(segment.start..segment.end, cut_after).map(move |range| {
             let context = Context {
                 input: input.clone(),
                 digest: digest.clone(),
@@ -75,14 +85,13 @@ impl Input {
     }
 }
 
-/// Tiles the segment's range, with at least one piece.
-fn ranges(segment: &Segment, step: Option<u64>) -> impl Iterator<Item = Range<u64>> + use<> {
-    let (end, size) = (segment.end, segment.file.size);
-    let piece_from = move |start: u64| {
-        let cut = step.map(|step| start.saturating_add(step));
-        start..cut.filter(|&cut| cut < end.min(size)).unwrap_or(end)
-    };
-    std::iter::successors(Some(piece_from(segment.start)), move |piece| {
+/// Tiles a range, with at least one piece.
+fn ranges(
+    Range { start, end }: Range<u64>,
+    cut_after: impl Fn(u64) -> Option<u64>,
+) -> impl Iterator<Item = Range<u64>> {
+    let piece_from = move |start| start..cut_after(start).filter(|&cut| cut < end).unwrap_or(end);
+    std::iter::successors(Some(piece_from(start)), move |piece| {
         (piece.end < end).then(|| piece_from(piece.end))
     })
 }

@@ -64,7 +64,11 @@ impl Input {
         }
         let placed: (Box<dyn Decoder>, u64) = if let Some(codec) = codec {
             let (from, offset) = self.decoder_start(segment, start, wanted)?;
-            let stored_end = if segment.decoded { u64::MAX } else { end };
+            let (stored, stored_end) = match self.checkpoints_of(file) {
+                _ if !segment.decoded => (stored, end),
+                Some(checkpoints) => (checkpoints.guard(stored), checkpoints.stored_end(end)),
+                None => (stored, u64::MAX),
+            };
             (codec.decoder(Source::File(stored), from, stored_end, &spec.workers())?, offset)
         } else {
             until.exact = until.exact.min(stored.size());

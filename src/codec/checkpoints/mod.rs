@@ -2,6 +2,7 @@
 
 mod block_finder;
 mod file;
+mod guard;
 mod survey;
 
 use std::collections::BTreeMap;
@@ -12,10 +13,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use self::file::{IndexReader, IndexWriter, Window};
+use self::guard::{Guard, Recorder};
 use super::{Anchor, Codec, Start};
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::parallel::{Ordered, Workers};
-use crate::storage::{Access, FileInfo, FileKind, Storage, platform, scheme};
+use crate::storage::{Access, FileInfo, FileKind, ReadAt, Storage, platform, scheme};
 
 #[derive(Clone)]
 pub struct Checkpoints {
@@ -36,6 +38,8 @@ struct Entry {
     decoded_size: u64,
     /// Ascending. The file's beginning is not among them.
     points: Vec<Point>,
+    /// Of a gzip file's stored bytes; otherwise empty.
+    checksums: Vec<u32>,
 }
 
 /// Differs whenever a file's checkpoints could.
@@ -117,10 +121,14 @@ impl Checkpoints {
             surveys.push(move || {
                 let file = &stamp.file;
                 let access = Access { growing: false, ahead: 0..file.size };
-                let contents = storage.store(&file.path)?.open(file, &access)?;
+                let contents =
+                    Arc::new(Recorder::new(storage.store(&file.path)?.open(file, &access)?));
                 let (decoded_size, points) =
-                    survey::survey(codec, contents, &windows, &workers).in_file(&file.path)?;
-                Ok(Entry { stamp, decoded_size, points })
+                    survey::survey(codec, contents.clone(), &windows, &workers)
+                        .in_file(&file.path)?;
+                let checksums =
+                    if codec == Codec::Gzip { contents.checksums() } else { Vec::new() };
+                Ok(Entry { stamp, decoded_size, points, checksums })
             })?;
         }
         let mut entries = Vec::new();
@@ -160,14 +168,38 @@ impl FileCheckpoints {
         Ok(Start::Anchor { anchor: point.anchor, window })
     }
 
+    /// The file to decode from: reads fail unless they give the bytes that were indexed.
+    pub fn guard(&self, file: Arc<dyn ReadAt>) -> Arc<dyn ReadAt> {
+        match self.entry.checksums.is_empty() {
+            true => file,
+            false => Arc::new(Guard { file, entry: self.entry.clone() }),
+        }
+    }
+
+    /// Where the stored bytes end that are worth decoding ahead, for a reader of the bytes before
+    /// `decoded`.
+    pub fn stored_end(&self, decoded: u64) -> u64 {
+        self.points_from(decoded).first().map_or(u64::MAX, |point| point.anchor.stored_bit / 8)
+    }
+
+    /// The next checkpoint inside a gzip member. Only by starting at those can threads share one.
+    pub fn inside_member_after(&self, decoded: u64) -> Option<u64> {
+        let later = self.points_from(decoded.saturating_add(1));
+        later.iter().find(|point| point.window.is_some()).map(|point| point.anchor.decoded)
+    }
+
+    fn points_from(&self, decoded: u64) -> &[Point] {
+        let points = &self.entry.points;
+        &points[points.partition_point(|point| point.anchor.decoded < decoded)..]
+    }
+
     /// The first good place for a split's border. gzip and bzip2 have a checkpoint shortly before
     /// any byte, whereas a frame of another codec can be as long as its file.
     pub fn cut_at_or_after(&self, decoded: u64) -> u64 {
-        let Entry { stamp, points, decoded_size } = &*self.entry;
+        let Entry { stamp, decoded_size, .. } = &*self.entry;
         if decoded == 0 || [Codec::Gzip, Codec::Bzip2].map(Codec::name).contains(&&*stamp.codec) {
             return decoded;
         }
-        let passed = points.partition_point(|point| point.anchor.decoded < decoded);
-        points.get(passed).map_or(*decoded_size, |point| point.anchor.decoded)
+        self.points_from(decoded).first().map_or(*decoded_size, |point| point.anchor.decoded)
     }
 }
