@@ -106,3 +106,16 @@ def test_a_missing_engine_says_what_to_install(module, extra):
     code = f"import sys; sys.modules[{module!r}] = None; import mrformats.{extra}"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert f"pip install 'mrformats[{extra}]'" in result.stderr
+
+
+@pytest.mark.parametrize("reducers", [1, 3])
+def test_word_count_parts_equal_the_local_ones(dask_client, tmp_path, reducers):
+    fmt = mr.NLineInputFormat(prose(tmp_path).get_splits()[0].path, lines_per_split=100)
+    mr.word_count(fmt, tmp_path / "local", reducers=reducers)
+    assert mr.word_count(fmt, tmp_path / "engine", reducers=reducers, engine=dask_client) is None
+    assert files(tmp_path / "engine") == files(tmp_path / "local")
+
+
+def test_word_count_without_output_returns_the_counts(dask_client, tmp_path):
+    for fmt in (prose(tmp_path), Squares(2), Squares(0)):
+        assert mr.word_count(fmt, reducers=2, engine=dask_client) == mr.word_count(fmt)

@@ -124,3 +124,15 @@ def test_pyspark_reads_our_sequence_files(spark, tmp_path, compression):
     records = [(n, {"half": n / 2, "text": f"é{n}"}) for n in range(1000)]
     mr.SequenceFileOutputFormat(tmp_path / "out", compression=compression).write(records)
     assert spark.sparkContext.sequenceFile(str(tmp_path / "out")).collect() == records
+
+
+def test_word_count_parts_equal_the_local_ones(spark, tmp_path):
+    fmt = prose(tmp_path)
+    mr.word_count(fmt, tmp_path / "local", reducers=3)
+    assert mr.word_count(fmt, tmp_path / "engine", reducers=3, engine=spark) is None
+    assert files(tmp_path / "engine") == files(tmp_path / "local")
+
+
+def test_word_count_without_output_returns_the_counts(spark, tmp_path):
+    for fmt in (prose(tmp_path), Squares(2), Squares(0)):
+        assert mr.word_count(fmt, reducers=2, engine=spark) == mr.word_count(fmt)

@@ -12,9 +12,13 @@ from typing import Any
 from ._optional import require
 from .input import InputFormat
 from .output.base import OutputFormat, run_task, running_job
+from .wordcount import WordCounts, merge_counts, partial_counts
 
 __all__ = ["to_dask"]
 
+_MERGED_AT_ONCE = 16
+
+dask = require("dask", "dask")
 Bag = require("dask.bag", "dask").Bag
 Task = require("dask.task_spec", "dask").Task
 TaskRef = require("dask.task_spec", "dask").TaskRef
@@ -25,7 +29,9 @@ def to_dask(fmt: InputFormat) -> Any:
     """A Bag of the records, with one partition for each split."""
     reader = fmt._for_tasks()
     # Dask drops the call to `list` where a partition has one consumer, and so streams it.
-    reads = [(list, Task(None, partial(_Partition, reader, split))) for split in fmt.get_splits()]
+    reads: list[tuple[Any, ...]] = [
+        (list, Task(None, partial(_Partition, reader, split))) for split in fmt.get_splits()
+    ]
     return _bag("read", reads or [(list, ())])
 
 
@@ -34,6 +40,44 @@ def write_bag(output: OutputFormat, records: Any) -> None:
         keys = records.__dask_keys__()
         writes = [(partial(_write, job, task), TaskRef(key)) for task, key in enumerate(keys)]
         _bag("write", writes, records).compute()
+
+
+def word_count(
+    fmt: InputFormat, output: OutputFormat | None, reducers: int, client: Any
+) -> WordCounts | None:
+    """Each task counts natively, and Dask moves one packed table from it to each reducer."""
+    reader = fmt._for_tasks()
+    maps = [_call(partial(partial_counts, reader, reducers, split)) for split in fmt.get_splits()]
+    shares = [_merge_down([tables[n] for tables in maps]) for n in range(reducers)]
+    if output is None:
+        return WordCounts(merge_counts(_run(client, [_call(_merge, *share) for share in shares])))
+    with running_job(output) as job:
+        _run(client, [_call(partial(_reduce, job, n), *share) for n, share in enumerate(shares)])
+    return None
+
+
+def _merge_down(tables: list[Any]) -> list[Any]:
+    """Adds tables up in rounds, until few enough are left for one task to hold."""
+    while len(tables) > _MERGED_AT_ONCE:
+        starts = range(0, len(tables), _MERGED_AT_ONCE)
+        tables = [_call(_merge, *tables[start : start + _MERGED_AT_ONCE]) for start in starts]
+    return tables
+
+
+def _merge(*tables: bytes) -> bytes:
+    return merge_counts(tables).serialise(1)[0]
+
+
+def _reduce(job: OutputFormat, reducer: int, *tables: bytes) -> None:
+    _write(job, reducer, merge_counts(tables).partitions(1)[0])
+
+
+def _call(function: Any, *arguments: Any) -> Any:
+    return dask.delayed(function, pure=False)(*arguments)
+
+
+def _run(client: Any, calls: list[Any]) -> Any:
+    return dask.compute(*calls, scheduler=client)
 
 
 def _bag(verb: str, calls: list[tuple[Any, ...]], *sources: Any) -> Any:

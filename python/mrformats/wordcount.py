@@ -64,10 +64,15 @@ def count_words(source: InputFormat, split: Any = None, *, progress: bool = Fals
     return counter.finish()
 
 
-def merge_counts(partial_counts: Iterable[bytes]) -> Counts:
+def partial_counts(source: InputFormat, reducers: int, split: Any) -> list[bytes]:
+    """An engine's map task: one split's counts for each reducer."""
+    return count_words(source, split).serialise(reducers)
+
+
+def merge_counts(parts: Iterable[bytes]) -> Counts:
     """The reduce side: adds up results of `Counts.serialise`."""
     counter = WordCounter()
-    for counts in partial_counts:
+    for counts in parts:
         counter.add_serialised(counts)
     return counter.finish()
 
@@ -154,5 +159,5 @@ class _Items(ItemsView[str, int]):
         return iter(self._mapping._counts.partitions(1)[0])
 
 
-def _unpickle(partial_counts: list[bytes]) -> WordCounts:
-    return WordCounts(merge_counts(partial_counts))
+def _unpickle(parts: list[bytes]) -> WordCounts:
+    return WordCounts(merge_counts(parts))

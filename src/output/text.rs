@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use memchr::{memchr2, memmem};
+use wide::u8x16;
 
 use super::{Refusal, Value};
 
@@ -26,12 +27,20 @@ impl TextEncoder {
         self.field(key, "key", out)?;
         if has_key && has_value {
             let length = out.len() - start;
-            out.extend_from_slice(&self.separator);
-            // The search covers the separator too: "a:" then "::" would read back as "a", ":".
-            if self.validate
-                && !self.separator.is_empty()
-                && memmem::find(&out[start..], &self.separator) != Some(length)
-            {
+            let reads_back = match *self.separator {
+                [] => true,
+                [byte] => {
+                    let found = self.validate && holds(&out[start..], byte, byte);
+                    out.push(byte);
+                    !found
+                }
+                // The search covers the separator too: "a:" then "::" would read back as "a", ":".
+                ref separator => {
+                    out.extend_from_slice(separator);
+                    !self.validate || memmem::find(&out[start..], separator) == Some(length)
+                }
+            };
+            if !reads_back {
                 return Err(refuse("key", &out[start..][..length], "the separator"));
             }
         }
@@ -45,7 +54,7 @@ impl TextEncoder {
         match value {
             Value::Null => {}
             Value::Text(bytes) | Value::Bytes(bytes) => {
-                if self.validate && memchr2(b'\n', b'\r', bytes).is_some() {
+                if self.validate && holds(bytes, b'\n', b'\r') {
                     return Err(refuse(role, bytes, "a line break"));
                 }
                 out.extend_from_slice(bytes);
@@ -57,6 +66,27 @@ impl TextEncoder {
             Value::Map(_) => return Err(Refusal::of_type("a MapWritable is not text")),
         }
         Ok(())
+    }
+}
+
+/// Whether either byte is there. Most fields are too short to repay a call to `memchr2`.
+#[inline(always)]
+fn holds(bytes: &[u8], one: u8, other: u8) -> bool {
+    let within = |lanes: [u8; 16]| {
+        let lanes = u8x16::new(lanes);
+        (lanes.simd_eq(u8x16::splat(one)) | lanes.simd_eq(u8x16::splat(other))).any()
+    };
+    // Loads from the two ends overlap in the middle.
+    if bytes.len() > 32 {
+        memchr2(one, other, bytes).is_some()
+    } else if let (Some(&head), Some(&tail)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        within(head) | within(tail)
+    } else if let (Some(&head), Some(&tail)) = (bytes.first_chunk::<8>(), bytes.last_chunk()) {
+        within(bytemuck::cast([head, tail]))
+    } else if let (Some(&head), Some(&tail)) = (bytes.first_chunk::<4>(), bytes.last_chunk()) {
+        within(bytemuck::cast([head, tail, head, tail]))
+    } else {
+        bytes.iter().any(|&byte| byte == one || byte == other)
     }
 }
 

@@ -3,7 +3,8 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
@@ -19,6 +20,7 @@ pub const STANDARD_INPUT: &str = "-";
 const ENTRIES_AT_ONCE: usize = 8192;
 /// Fewer look-ups than this take less time than waking a thread.
 const ENTRIES_PER_THREAD: usize = 256;
+const WRITEBACK_BYTES: u64 = 2 << 20;
 
 pub struct LocalStore;
 
@@ -69,7 +71,7 @@ impl Store for LocalStore {
         if let Some(folder) = Path::new(path).parent() {
             fs::create_dir_all(folder).in_file(folder)?;
         }
-        Ok(Box::new(File::create(path).in_file(path)?))
+        Ok(Box::new(LocalSink { file: File::create(path).in_file(path)?, unsent: 0..0 }))
     }
 }
 
@@ -134,9 +136,34 @@ impl ReadAt for LocalFile {
     }
 }
 
-impl Sink for File {
+/// Keeps the disk busy while the file is written, so that `finish` has little left to wait for.
+struct LocalSink {
+    file: File,
+    /// Written, but not yet on its way to the disk.
+    unsent: Range<u64>,
+}
+
+impl Write for LocalSink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.file.write(bytes)?;
+        self.unsent.end += count as u64;
+        if self.unsent.end - self.unsent.start >= WRITEBACK_BYTES {
+            // A page that is still being filled would be sent twice.
+            let end = self.unsent.end - self.unsent.end % WRITEBACK_BYTES;
+            platform::start_writeback(&self.file, self.unsent.start..end);
+            self.unsent.start = end;
+        }
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Sink for LocalSink {
     fn finish(self: Box<Self>) -> Result<()> {
-        Ok(self.sync_all()?)
+        Ok(self.file.sync_all()?)
     }
 }
 

@@ -60,7 +60,9 @@ class LocalCommitter(FileOutputCommitter):
     def setup_job(self) -> None:
         if self._staging in _locks and (self._staging / "committed").exists():
             return
-        _locks.pop(self._staging, None)
+        for staging in list(_locks):  # Another process may have ended a job that began here.
+            if staging == self._staging or not staging.exists():
+                _locks.pop(staging, None)
         self._clear_dead_jobs(keep=None)
         self._check_target()
         _make_folders(self._target.parent)

@@ -14,6 +14,7 @@ import cloudpickle
 from .._optional import require
 from ..input import InputFormat
 from ..output.base import OutputFormat, run_task, running_job
+from ..wordcount import WordCounts, merge_counts, partial_counts
 
 if TYPE_CHECKING:
     import pyspark
@@ -63,6 +64,27 @@ def write_dataframe(output: OutputFormat, frame: DataFrame) -> None:
     with running_job(output) as job:
         if not frame.mapInArrow(partial(_write_batches, job), "written boolean").collect():
             run_task(job, 0, [])
+
+
+def word_count(
+    fmt: InputFormat, output: OutputFormat | None, reducers: int, spark: SparkSession
+) -> WordCounts | None:
+    """Each task counts natively, and Spark shuffles one packed table from it to each reducer."""
+    count = partial(partial_counts, fmt._for_tasks(), reducers)
+    tables = (
+        _splits(fmt, spark.sparkContext)
+        .flatMap(lambda split: enumerate(count(pickle.loads(split))))
+        .partitionBy(reducers, lambda reducer: reducer)
+        .values()
+    )
+    if output is None:
+        totals = tables.mapPartitions(lambda parts: merge_counts(parts).serialise(1))
+        return WordCounts(merge_counts(totals.collect()))
+    with running_job(output) as job:
+        tables.foreachPartition(
+            lambda parts: write_partition(job, merge_counts(parts).partitions(1))
+        )
+    return None
 
 
 def write_partition(job: OutputFormat, sources: Iterable[Any]) -> None:

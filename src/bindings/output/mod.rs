@@ -2,6 +2,7 @@
 
 mod folders;
 mod stream;
+mod utf8;
 mod values;
 mod writer;
 

@@ -4,6 +4,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyByteArray, PyBytes, PyDict, PyFloat, PyInt, PyMemoryView, PyString};
 
+use super::utf8::utf8;
 use crate::output::{MapBuilder, Refusal, Value};
 
 /// Deeper than any real map, and far from the end of the stack.
@@ -26,7 +27,7 @@ pub fn value<'a>(
     scratch: &'a mut Vec<u8>,
 ) -> PyResult<Value<'a>> {
     if object.is_exact_instance_of::<PyString>() {
-        Ok(Value::Text(object.cast::<PyString>()?.to_str()?.as_bytes()))
+        Ok(Value::Text(utf8(object.cast()?, scratch)?))
     } else if object.is_exact_instance_of::<PyInt>()
         && let Ok(number) = object.extract()
     {
