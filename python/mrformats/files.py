@@ -22,6 +22,7 @@ Batch.register(_native.Batch)
 _DIRECT = (
     *("__iter__", "count", "with_path", "shard", "remaining", "index", "__arrow_c_stream__"),
     *("to_arrow", "to_polars", "_arrow_schema", "_split_arrow", "_open_split", "_for_tasks"),
+    *("_by_file", "_seek_cost", "_weight"),
 )
 
 
@@ -88,6 +89,13 @@ class FileInputFormat(_native.FileFormat, InputFormat):
 
     def _open_split(self, split: Any) -> Any:
         return self.create_record_reader(split)
+
+    def _fingerprint(self) -> str:
+        files = super()._fingerprint()
+        return files if self._is_direct else f"{files}-{InputFormat._fingerprint(self)}"
+
+    def _weight(self) -> int:
+        return self._length()
 
     def _tracks_changes(self) -> bool:
         return self._is_direct

@@ -29,6 +29,10 @@ class Batch(ABC):
     @abstractmethod
     def __len__(self) -> int: ...
 
+    @abstractmethod
+    def __iter__(self) -> Iterator[Any]:
+        """The records."""
+
     @property
     @abstractmethod
     def keys(self) -> Any:

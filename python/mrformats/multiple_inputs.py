@@ -10,7 +10,7 @@ from .generic.delegation import FormatPart, MappedSplit, Mapper, TaggedInputSpli
 from .generic.fingerprint import SCHEMA_ATTRIBUTE, digest
 from .generic.parts import Part
 from .generic.reader import split_reader
-from .input import InputFormat, RecordReader
+from .input import Batch, InputFormat, RecordReader
 
 
 class MultipleInputs(InputFormat):
@@ -104,6 +104,12 @@ class MultipleInputs(InputFormat):
             return infer_schema(self._over([entry]), self._columns())
 
         return remembered(self, lambda: widen(*map(schema_of, self._inputs)))
+
+    def _batch_of(self, records: list[Any]) -> Batch:
+        # A table's columns are its row's, which only its own format can lay out.
+        if self._passes_through():
+            return self._inputs[0][0]._batch_of(records)
+        return super()._batch_of(records)
 
     def _split_arrow(self, split: Any) -> Iterator[Any]:
         from .generic.arrow import record_batches

@@ -9,11 +9,13 @@ use crate::codec::checkpoints::FileCheckpoints;
 use crate::error::{Error, Result};
 use crate::parallel::interrupt;
 use crate::split::{self, Segment};
-use crate::storage::FileKind;
+use crate::storage::{FileKind, scheme};
 
 const DEFAULT_BLOCK_SIZE: u64 = 128 << 20;
 /// Hadoop plans no SequenceFile split smaller than its sync interval.
 const LEAST_SEQUENCE_SPLIT: u64 = 100 << 10;
+/// What a request to a remote store, or a SequenceFile's compressed block, is reckoned to cost.
+const COSTLY_SEEK: u64 = 1 << 20;
 /// More splits than this are a mistake in the sizes, and would not fit in memory as objects.
 pub const MOST_SPLITS: usize = 50_000_000;
 
@@ -119,6 +121,21 @@ impl Input {
             }
             Some(_) => Cuts::Nowhere,
         }
+    }
+
+    /// About how many bytes an index wastes to reach a record at worst, if that has a bound.
+    pub fn seek_cost(&self) -> Option<u64> {
+        self.segments.iter().try_fold(0, |most: u64, segment| {
+            let decoding = match (self.spec.codec(&segment.file), self.cuts(segment)) {
+                (None, _) => 0,
+                (_, Cuts::AtCheckpoints(checkpoints)) => checkpoints.longest_gap(),
+                _ if segment.length() == 0 => 0,
+                _ => return None,
+            };
+            let is_sequence = matches!(self.spec.layout, Layout::Sequence(_));
+            let costly = is_sequence || scheme(&segment.file.path).is_some();
+            Some(most.max(decoding).max(if costly { COSTLY_SEEK } else { 0 }))
+        })
     }
 }
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -70,6 +70,27 @@ class ListBatch(Batch):
             raise ValueError("the batch is past Arrow's limit of 2 GiB: use a smaller batch_size")
         capsules: tuple[object, object] = batches[0].__arrow_c_array__(requested_schema)
         return capsules
+
+
+class ColumnBatch(ListBatch):
+    """A file format's batch after pickling. It makes no records unless they are asked for."""
+
+    def __init__(
+        self, columns: Sequence[str], paths: list[str] | None, keys: Any, values: list[Any]
+    ) -> None:
+        self._columns, self._schema = tuple(columns), None
+        self.paths, self.keys, self.values = paths, keys, values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ColumnBatch, (self._columns, self.paths, self.keys, self.values)
+
+    @cached_property
+    def _records(self) -> list[Any]:  # type: ignore[override]
+        keys = self.keys if isinstance(self.keys, list) else self.keys.tolist()
+        return list(zip(*[self.paths] if self.paths else [], keys, self.values, strict=True))
 
 
 def _array(column: Any) -> Any:

@@ -82,9 +82,7 @@ class FormatPart(Part):
             place = _Place(**position or {})
             return MappedCursor(self._reader(place.state), self.mapper, place)
         columns = self.format._columns()
-        return _DirectCursor(
-            self._reader(position), len(columns) == 2 and columns == source._columns()
-        )
+        return _DirectCursor(self._reader(position), columns == source._columns())
 
     def _reader(self, state: Any) -> RecordReader:
         reader = iter(self.format)

@@ -116,8 +116,7 @@ class PartsReader(RecordReader):
                 if exact in (None, len(batch)):
                     yield batch
                     continue
-                keys = batch.keys if isinstance(batch.keys, list) else batch.keys.tolist()
-                records = list(zip(keys, batch.values, strict=True))
+                records = list(batch)
             for chunk in chunks(chain(records, self), size):
                 yield source._batch_of(chunk)
                 if len(chunk) == size:

@@ -13,6 +13,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+from ..files import FileInputFormat
 from ..generic.batch import chunks
 from ..input import InputFormat
 
@@ -27,7 +28,7 @@ class Lookup:
     def __init__(self, fmt: InputFormat, max_seek_cost: int) -> None:
         self._arguments = fmt, max_seek_cost
         self._folder: Path | None = None
-        if fmt._seek_cost() is None and type(fmt).splittable is not InputFormat.splittable:
+        if fmt._seek_cost() is None and isinstance(fmt, FileInputFormat) and fmt._is_direct:
             fmt = fmt.splittable(self._temporary("checkpoints"))
         seek_cost = fmt._seek_cost()
         self.records: Any

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy
 
-from ..generic.batch import ListBatch, checked_size, chunks
+from ..generic.batch import checked_size, chunks
 from ..input import Batch, InputFormat, RecordReader
 from .lookup import Lookup
 
@@ -79,9 +79,7 @@ class ShuffledReader(RecordReader):
         return self._blocks[positions // block] * block + positions % block
 
     def batches(self, batch_size: int | None = None) -> Iterator[Batch]:
-        fmt = self._shuffle.format
-        records = chunks(self, checked_size(batch_size))
-        return (ListBatch(chunk, fmt._columns(), fmt._arrow_schema) for chunk in records)
+        return map(self._shuffle.format._batch_of, chunks(self, checked_size(batch_size)))
 
     def state_dict(self) -> dict[str, Any]:
         return {"handed": self._fetched - length_hint(self._ready), "sizes": self._sizes()}

@@ -257,6 +257,10 @@ impl FileFormat {
         Ok(self.format()?.input.length)
     }
 
+    fn _seek_cost(&self) -> PyResult<Option<u64>> {
+        Ok(self.format()?.input.seek_cost())
+    }
+
     fn _is_stream(&self) -> PyResult<bool> {
         Ok(self.format()?.input.refuse_pipes("").is_err())
     }

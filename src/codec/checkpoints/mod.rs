@@ -159,6 +159,13 @@ impl FileCheckpoints {
         self.entry.decoded_size
     }
 
+    /// The most decoded bytes between two checkpoints.
+    pub fn longest_gap(&self) -> u64 {
+        let points = || self.entry.points.iter().map(|point| point.anchor.decoded);
+        let gaps = [0].into_iter().chain(points()).zip(points().chain([self.decoded_size()]));
+        gaps.map(|(start, end)| end.saturating_sub(start)).max().unwrap_or(0)
+    }
+
     /// The last place at or before a decoded byte from which a decoder can start.
     pub fn start_before(&self, decoded: u64) -> Result<Start> {
         let points = &self.entry.points;
