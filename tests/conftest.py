@@ -8,10 +8,9 @@ from loopback import confine_to_loopback
 from oracle import Oracle, Unavailable
 from servers import engines, skip_if_unavailable
 
-pytest_plugins = ["places", "servers.fixtures"]
+pytest_plugins = ["databases", "places", "servers.fixtures"]
 
 ROOT = Path(__file__).parents[1]
-pytest_plugins = ["databases"]
 
 # At import, so that it also covers what test modules do while they are collected.
 confine_to_loopback()

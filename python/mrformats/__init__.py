@@ -26,13 +26,13 @@ from .input import RecordReader as RecordReader
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .composite import CompositeInputFormat as CompositeInputFormat
-    from .multiple_inputs import MultipleInputs as MultipleInputs
     from .db import DBInputFormat as DBInputFormat
     from .db import DBOutputFormat as DBOutputFormat
     from .db import DBSplit as DBSplit
     from .hbase import TableInputFormat as TableInputFormat
     from .hbase import TableOutputFormat as TableOutputFormat
     from .hbase import TableSplit as TableSplit
+    from .multiple_inputs import MultipleInputs as MultipleInputs
     from .output import MultipleOutputs as MultipleOutputs
     from .output import OutputCommitter as OutputCommitter
     from .output import OutputFormat as OutputFormat

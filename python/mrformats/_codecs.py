@@ -50,7 +50,9 @@ class TextCodec:
 
         def decode(record: bytes) -> bytes | str:
             try:
-                return (preamble + record).decode(name, self.errors).encode("utf-8", "surrogatepass")
+                return (
+                    (preamble + record).decode(name, self.errors).encode("utf-8", "surrogatepass")
+                )
             except UnicodeError as error:
                 return str(error)
 

@@ -1,10 +1,11 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from os import PathLike
 from typing import Any, BinaryIO, Literal, TypeAlias, TypedDict, final, type_check_only
+
 from typing_extensions import Self, Unpack, disjoint_base
+
 from . import input as _reading
 from .files import FileInputFormat
-from os import PathLike
-from typing import Any
 
 __version__: str
 
