@@ -158,7 +158,7 @@ def test_a_resume_survives_the_deletion_of_the_last_row_read(hbase_server):
 
 
 def test_a_scan_that_cannot_go_on_raises(hbase_server, filled, monkeypatch):
-    monkeypatch.setattr("mrformats.hbase._RETRY_DELAYS", (0, 0))
+    monkeypatch.setattr("mrformats.hbase.gateway._RETRY_DELAYS", (0, 0))
     with (
         flaky_proxy(hbase_server.port, lambda n: 9000 if n < 3 else 0) as (url, _),
         pytest.raises(mr.DatabaseError, match=filled[0]),

@@ -11,7 +11,7 @@ SPLIT = 32 * MiB  # what `textFile` uses for local files
 
 
 def warmed(run, size, *contestants):
-    """Calls on an input of `size` bytes, after start-up and compilation were paid on a small one."""
+    """Calls on `size` bytes of input, after start-up and compilation were paid on a little."""
     for contestant in contestants * 2:
         contestant(data.text("english", 8 * MB), 4 * MiB)
     path = data.text("english", run.scaled(size))

@@ -1,4 +1,4 @@
-"""What the core needs from Python's codecs, so that every name means just what it does in Python."""
+"""What the core needs from Python's codecs, so that every name means what it does in Python."""
 
 from __future__ import annotations
 

@@ -114,7 +114,7 @@ class TextInputFormat(_native.TextInputFormat, FileInputFormat):
 
 @documented(text=True, lines_per_split=1)
 class NLineInputFormat(_native.NLineInputFormat, FileInputFormat):
-    """Lines of text, as `(offset, line)`, with `lines_per_split` in each split but a file's last."""
+    """Lines, as `(offset, line)`, with `lines_per_split` in each split but a file's last."""
 
 
 @documented(text=True, separator="\t")

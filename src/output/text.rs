@@ -73,7 +73,7 @@ impl TextEncoder {
 #[inline(always)]
 fn holds(bytes: &[u8], one: u8, other: u8) -> bool {
     let within = |lanes: [u8; 16]| {
-        let lanes = u8x16::new(lanes);
+        let lanes = u8x16::from_array(lanes);
         (lanes.simd_eq(u8x16::splat(one)) | lanes.simd_eq(u8x16::splat(other))).any()
     };
     // Loads from the two ends overlap in the middle.

@@ -5,7 +5,8 @@
 #![allow(unsafe_code)]
 
 use pyo3::prelude::*;
-use pyo3::types::{PyString, PyStringData};
+use pyo3::types::PyString;
+use pyo3::types::string::PyStringData;
 
 /// ASCII is borrowed, and other text is encoded into `scratch`.
 #[inline(always)]
