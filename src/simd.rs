@@ -11,6 +11,7 @@ pub type Block = [u8; BLOCK];
 /// Bit `i` of each result speaks of byte `i`.
 pub trait Simd: Copy {
     fn equal(self, block: &Block, byte: u8) -> u64;
+    #[cfg_attr(not(feature = "python"), allow(dead_code))]
     fn at_least(self, block: &Block, byte: u8) -> u64;
     fn non_ascii(self, block: &Block) -> u64;
 }

@@ -58,7 +58,6 @@ def dask_session():
 @pytest.fixture
 def dask_client(dask_session):
     """A Dask cluster of two worker processes, which is the default scheduler during the test."""
-    import dask
-
-    with dask.config.set(scheduler=dask_session):
+    # Not through `dask.config`, which a killed worker's successor would have to unpickle.
+    with dask_session.as_current():
         yield dask_session

@@ -46,11 +46,9 @@ def test_a_partition_serves_as_a_list_or_an_iterator():
     assert records.map_partitions(without_header).compute() == [1, 2, 4, 5]
 
 
-def test_a_persisted_bag_no_longer_needs_its_files(tmp_path):
-    from distributed import wait
-
+def test_a_persisted_bag_no_longer_needs_its_files(dask_client, tmp_path):
     records = prose(tmp_path).to_dask().persist()
-    wait(records)
+    dask_client.gather(dask_client.futures_of(records))
     (tmp_path / "prose.txt").unlink()
     assert records.count().compute() == 3000
 

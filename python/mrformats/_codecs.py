@@ -34,12 +34,15 @@ class TextCodec:
         return _table(self.name)
 
     def encode_delimiter(self, delimiter: str) -> bytes:
-        if self.table is None and not all(c <= " " and c not in "\x0e\x0f\x1b" for c in delimiter):
+        def stands_for_itself(c: str) -> bool:
+            return c <= " " and c not in "\x0e\x0f\x1b" and c.encode(self.name) == c.encode()
+
+        if self.table is None and not all(map(stands_for_itself, delimiter)):
             raise ValueError(
-                f"in {self.name} the bytes of a delimiter depend on the text before it, "
-                "so it can hold only white space and control characters"
+                f"in {self.name} the bytes of this delimiter depend on the text before it; "
+                "one of spaces, tabs and line ends would work"
             )
-        return delimiter.encode(self.name if self.table else "ascii")
+        return delimiter.encode(self.name)
 
     def decode_all(self, records: list[bytes], big_endian: bool) -> list[bytes | str]:
         """Each record as UTF-8, or else why it cannot be decoded."""

@@ -9,6 +9,6 @@ seconds=${1:-60}
 
 # A zstd window of 2 GiB is legal, so single allocations may be that large. Few of their pages may be touched.
 for target in ${*:-$(cargo fuzz list --fuzz-dir .)}; do
-    cargo +nightly fuzz run --fuzz-dir . "$target" -- \
+    cargo +nightly fuzz run --fuzz-dir . --codegen-units 16 "$target" -- \
         -max_total_time="$seconds" -timeout=10 -rss_limit_mb=1024 -malloc_limit_mb=2100
 done

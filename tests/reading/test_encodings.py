@@ -74,7 +74,7 @@ def test_the_other_formats_decode_alike(tmp_path, encoding):
 
 
 @pytest.mark.parametrize("encoding", ["iso2022_jp", "iso2022_kr", "hz", "utf-7"])
-@pytest.mark.parametrize("delimiter", [None, "\t", "\0"])
+@pytest.mark.parametrize("delimiter", [None, "\t", "\r\n"])
 def test_stateful_encodings(tmp_path, encoding, delimiter):
     text = "".join(f"{'日本人中文' * (n % 3)}a{delimiter or chr(10)}" for n in range(20))
     path = write(tmp_path / "a", text.encode(encoding))
@@ -82,9 +82,10 @@ def test_stateful_encodings(tmp_path, encoding, delimiter):
     assert values(through_splits(fmt)) == values(cut(text, delimiter))
 
 
-def test_a_delimiter_that_a_stateful_encoding_could_hide_is_refused(tmp_path):
+@pytest.mark.parametrize(("encoding", "delimiter"), [("iso2022_jp", "|"), ("utf-7", "\0")])
+def test_a_delimiter_that_a_stateful_encoding_could_hide_is_refused(tmp_path, encoding, delimiter):
     with pytest.raises(ValueError, match="delimiter"):
-        mr.TextInputFormat(write(tmp_path / "a", b""), encoding="iso2022_jp", delimiter="|")
+        mr.TextInputFormat(write(tmp_path / "a", b""), encoding=encoding, delimiter=delimiter)
 
 
 def test_gbk_offsets_count_bytes(tmp_path):

@@ -59,7 +59,7 @@ def test_a_reused_tuple_forgets_its_hash(lines_and_path):
 
 
 @pytest.mark.parametrize("keep", [lambda r: r, lambda r: r[0], lambda r: r[1]])
-@pytest.mark.parametrize("every", [1, 2, 3, 7])
+@pytest.mark.parametrize("every", [1, 2, 3, 7, 301])
 def test_what_the_user_keeps_never_changes(lines_and_path, keep, every):
     lines, path = lines_and_path
 
@@ -67,6 +67,30 @@ def test_what_the_user_keeps_never_changes(lines_and_path, keep, every):
         return [keep(record) for n, record in enumerate(records) if n % every == 0]
 
     assert kept(mr.TextInputFormat(path)) == kept(expected_records(lines))
+
+
+@pytest.mark.parametrize("letter", ["a", "中"])
+@pytest.mark.parametrize("every", [2, 150])
+def test_kept_strings_waste_little_memory(tmp_path, letter, every):
+    count = 30_000
+    (tmp_path / "lines").write_bytes(f"{letter * 3}\n".encode() * count)
+    tracemalloc.start()
+    try:
+        lines = (line for _, line in mr.TextInputFormat(tmp_path))
+        kept = [line for n, line in enumerate(lines) if n % every == 0]
+        used = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert used < sum(map(sys.getsizeof, [kept, *kept])) + 4 * count
+
+
+def test_a_kept_string_can_grow_and_an_empty_one_is_false(lines_and_path):
+    lines, path = lines_and_path
+    for n, ((_, line), expected) in enumerate(zip(mr.TextInputFormat(path), lines, strict=True)):
+        assert (True if line else False) == (len(expected) > 0)  # noqa: SIM210
+        if n % 200 == 0:
+            line += "tail" * 50
+            assert line == expected + "tail" * 50
 
 
 def test_what_was_cached_on_one_record_is_not_seen_on_a_later_one(lines_and_path):

@@ -10,7 +10,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyCapsule, PyIterator, PyList};
 
 use super::numpy_view::view;
-use super::objects::{self, cell, checked};
+use super::objects::{self, Fresh, cell, checked};
 use super::reader::{Piece, RecordReader, path_object};
 use super::ready::{Demand, Ready};
 use crate::batch::arrow::concatenated;
@@ -82,10 +82,8 @@ impl Batch {
             }
             self.demand.want_objects();
             let list = self.list(py, |ready, record| {
-                checked(
-                    py,
-                    cell(py, &ready.batch, column(ready, which), ready.wide()[which], record),
-                )
+                let (column, wide) = (column(ready, which), ready.wide()[which]);
+                checked(py, cell(py, &mut Fresh, &ready.batch, column, wide, record))
             });
             Ok(list?.into_any().unbind())
         });

@@ -13,6 +13,7 @@ mod options;
 mod raw;
 mod reader;
 mod ready;
+mod recycle;
 mod split;
 mod wide;
 
@@ -32,7 +33,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<count::Counts>()?;
     module.add_class::<count::SortedCounts>()?;
     raw::install_fast_next(module.py());
-    Ok(())
+    recycle::check_layouts(module.py())
 }
 
 /// Warns of the first record that a pass dropped, if it dropped any.

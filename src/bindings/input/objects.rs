@@ -1,5 +1,7 @@
 //! One cell of a batch as a Python object.
 
+use std::ops::Range;
+
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyString, PyTuple};
@@ -10,27 +12,59 @@ use crate::batch::{Batch, Column, Content};
 use crate::record::value::Value;
 use crate::record::writable::Writable;
 
+/// Where the commonest objects come from. A string is a range of a buffer, in its narrowest form.
+pub trait Maker {
+    fn offset<'py>(&mut self, py: Python<'py>, value: i64) -> Made<'py>;
+    fn ascii<'py>(&mut self, py: Python<'py>, text: &[u8], range: Range<usize>) -> Made<'py>;
+    fn ucs2<'py>(&mut self, py: Python<'py>, text: &[u16], range: Range<usize>) -> Made<'py>;
+}
+
+/// Makes each object anew.
+pub struct Fresh;
+
+impl Maker for Fresh {
+    #[inline(always)]
+    fn offset<'py>(&mut self, py: Python<'py>, value: i64) -> Made<'py> {
+        raw::integer(py, value)
+    }
+
+    #[inline(always)]
+    fn ascii<'py>(&mut self, py: Python<'py>, text: &[u8], range: Range<usize>) -> Made<'py> {
+        raw::string::<_, 0x7f>(py, &text[range])
+    }
+
+    #[inline(always)]
+    fn ucs2<'py>(&mut self, py: Python<'py>, text: &[u16], range: Range<usize>) -> Made<'py> {
+        raw::string::<_, 0xffff>(py, &text[range])
+    }
+}
+
 /// Runs no Python code, and makes nothing that holds other objects, unless `column` is nested.
 #[inline(always)]
 pub fn cell<'py>(
     py: Python<'py>,
+    maker: &mut impl Maker,
     batch: &Batch,
     column: &Column,
     wide: Option<&Wide>,
     record: usize,
 ) -> Made<'py> {
-    match column {
-        Column::Offsets => raw::integer(py, batch.offset(record) as i64),
-        Column::Strings(strings) => {
-            let bytes = strings.get(record);
-            match (strings.content(), wide) {
-                (Content::Ascii, _) => raw::string(py, bytes, Narrowest::Ascii),
-                (_, Some(wide)) => raw::string(py, bytes, wide.get(record)),
-                (Content::Binary, _) => raw::bytes(py, bytes),
-                _ => raw::decoded(py, bytes),
-            }
-        }
-        _ => rarer_cell(py, column, record),
+    let strings = match column {
+        Column::Offsets => return maker.offset(py, batch.offset(record) as i64),
+        Column::Strings(strings) => strings,
+        _ => return rarer_cell(py, column, record),
+    };
+    let narrowest = match (strings.content(), wide) {
+        (Content::Ascii, _) => Narrowest::Ascii,
+        (_, Some(wide)) => wide.get(record),
+        (Content::Binary, _) => return raw::bytes(py, strings.get(record)),
+        _ => return raw::decoded(py, strings.get(record)),
+    };
+    match narrowest {
+        Narrowest::Ascii => maker.ascii(py, strings.data(), strings.range(record)),
+        Narrowest::Ucs2(text, range) => maker.ucs2(py, text, range),
+        Narrowest::Latin1(units) => raw::string::<_, 0xff>(py, units),
+        Narrowest::Ucs4(units) => raw::string::<_, 0x10ffff>(py, units),
     }
 }
 
@@ -90,8 +124,8 @@ pub fn record<'py>(
     path: Option<&Bound<'py, PyString>>,
     record: usize,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let key = checked(py, cell(py, batch, &batch.key, wide[0], record))?;
-    let value = checked(py, cell(py, batch, &batch.value, wide[1], record))?;
+    let key = checked(py, cell(py, &mut Fresh, batch, &batch.key, wide[0], record))?;
+    let value = checked(py, cell(py, &mut Fresh, batch, &batch.value, wide[1], record))?;
     match path {
         Some(path) => (path, key, value).into_bound_py_any(py),
         None => (key, value).into_bound_py_any(py),

@@ -1,4 +1,4 @@
-//! Every raw CPython call. A record costs tens of nanoseconds, so PyO3's checks would show.
+//! Raw CPython calls. A record costs tens of nanoseconds, so PyO3's checks would show.
 //!
 //! The plain twin of all this is `objects.rs` without a `Wide`, which the record index uses.
 #![allow(unsafe_code)]
@@ -10,7 +10,6 @@ use pyo3::prelude::*;
 use pyo3::{PyTypeInfo, ffi};
 
 use super::reader::RecordReader;
-use super::wide::Narrowest;
 
 /// A new object, or `None` with Python's error set. It fits a register, as a `PyResult` does not.
 pub type Made<'py> = Option<Bound<'py, PyAny>>;
@@ -40,97 +39,39 @@ pub fn decoded<'py>(py: Python<'py>, text: &[u8]) -> Made<'py> {
     }
 }
 
-/// A `str` of the same text as `utf8`, whose narrowest form is `narrowest`.
+/// A `str` whose characters are yet to be written, or the shared empty one.
 #[inline(always)]
-pub fn string<'py>(py: Python<'py>, utf8: &[u8], narrowest: Narrowest<'_>) -> Made<'py> {
-    use ffi::{PyASCIIObject as Ascii, PyCompactUnicodeObject as Compact};
-    /// # Safety
-    /// `Header` and `Unit` must be what CPython uses for `largest`; `fill` must write every unit.
-    #[inline(always)]
-    unsafe fn make<Header, Unit>(
-        py: Python<'_>,
-        length: usize,
-        largest: u32,
-        fill: impl FnOnce(*mut Unit),
-    ) -> Made<'_> {
-        // SAFETY: a new string is compact, with its `length` units right after its header (PEP
-        // 393), and nobody else has seen it. The shared empty string has no units to write.
-        unsafe {
-            let made =
-                Bound::from_owned_ptr_or_opt(py, ffi::PyUnicode_New(length as isize, largest))?;
-            fill(made.as_ptr().cast::<Header>().add(1).cast());
-            Some(made)
-        }
-    }
-    // SAFETY: each arm names the layout of its kind, and copies exactly `length` units.
+pub fn new_string(py: Python<'_>, length: usize, largest: u32) -> Made<'_> {
+    // SAFETY: as for `integer`.
+    unsafe { Bound::from_owned_ptr_or_opt(py, ffi::PyUnicode_New(length as isize, largest)) }
+}
+
+/// A `str` of these characters, of which one at least needs all of the width that `LARGEST` has.
+#[inline(always)]
+pub fn string<'py, Unit: Copy + Into<u32>, const LARGEST: u32>(
+    py: Python<'py>,
+    units: &[Unit],
+) -> Made<'py> {
+    let made = new_string(py, units.len(), LARGEST)?;
+    let header = match LARGEST {
+        0x7f => size_of::<ffi::PyASCIIObject>(),
+        _ => size_of::<ffi::PyCompactUnicodeObject>(),
+    };
+    // SAFETY: a new string is compact, with its units right after its header (PEP 393), and nobody
+    // else has seen it. The shared empty string has no units to write.
     unsafe {
-        match narrowest {
-            Narrowest::Ascii => make::<Ascii, u8>(py, utf8.len(), 0x7f, |to| copy(utf8, to)),
-            Narrowest::Ucs2(units) => {
-                make::<Compact, _>(py, units.len(), 0xffff, |to| copy(units, to))
+        let to = made.as_ptr().byte_add(header);
+        match (LARGEST, size_of::<Unit>()) {
+            (0x7f, 1) | (0xffff, 2) | (0x10ffff, 4) => {
+                to.cast::<Unit>().copy_from_nonoverlapping(units.as_ptr(), units.len());
             }
-            Narrowest::Ucs4(units) => {
-                make::<Compact, _>(py, units.len(), 0x10ffff, |to| copy(units, to))
-            }
-            Narrowest::Latin1(units) => make::<Compact, u8>(py, units.len(), 0xff, |to| {
-                units.iter().enumerate().for_each(|(at, &unit)| to.add(at).write(unit as u8));
+            (0xff, _) => units.iter().enumerate().for_each(|(at, &unit)| {
+                to.cast::<u8>().add(at).write(unit.into() as u8);
             }),
+            _ => unreachable!("not a form that CPython stores"),
         }
     }
-}
-
-/// # Safety
-/// `to` must have room for `from`, and not overlap it.
-#[inline(always)]
-unsafe fn copy<T>(from: &[T], to: *mut T) {
-    // SAFETY: by the caller's promise.
-    unsafe { to.copy_from_nonoverlapping(from.as_ptr(), from.len()) }
-}
-
-/// Hands out tuples, and fills one again once its user has let go of it, as `zip` does.
-#[derive(Default)]
-pub struct Tuples {
-    /// Two, since a loop still holds the last record while it asks for the next.
-    spares: [Option<Py<PyAny>>; 2],
-    turn: usize,
-}
-
-impl Tuples {
-    /// Gives the items back if no tuple is free. Nothing here can run Python code.
-    ///
-    /// The items must hold no other objects, and `N` must be the same at every call.
-    #[inline(always)]
-    pub fn refill<'py, const N: usize>(
-        &mut self,
-        items: [Bound<'py, PyAny>; N],
-    ) -> Result<Bound<'py, PyAny>, [Bound<'py, PyAny>; N]> {
-        self.turn ^= 1;
-        let Some(spare) = &self.spares[self.turn & 1] else { return Err(items) };
-        let (py, tuple) = (items[0].py(), spare.as_ptr());
-        // SAFETY: `spare` is a tuple. With one reference, ours, nobody can see it change, and it is
-        // in no set or dict. Its old items hold nothing, so dropping them runs no code.
-        unsafe {
-            if ffi::Py_REFCNT(tuple) != 1 || ffi::Py_SIZE(tuple) != N as isize {
-                return Err(items);
-            }
-            for (at, item) in items.into_iter().enumerate() {
-                let old = ffi::PyTuple_GET_ITEM(tuple, at as isize);
-                ffi::PyTuple_SET_ITEM(tuple, at as isize, item.into_ptr());
-                ffi::Py_DECREF(old);
-            }
-            #[cfg(Py_3_14)]
-            {
-                (*tuple.cast::<ffi::PyTupleObject>()).ob_hash = -1;
-            }
-        }
-        Ok(spare.bind(py).clone())
-    }
-
-    /// Keeps a tuple from `new_tuple`, in place of the one that `refill` found in use.
-    pub fn keep(&mut self, tuple: &Bound<'_, PyAny>) {
-        let old = self.spares[self.turn & 1].replace(tuple.clone().unbind());
-        drop(old.map(|old| old.into_bound(tuple.py())));
-    }
+    Some(made)
 }
 
 /// A tuple that the garbage collector need not visit, since its items hold no other objects.

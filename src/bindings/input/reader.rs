@@ -12,8 +12,9 @@ use pyo3::types::{PyBytes, PyString, PyTuple};
 use super::batch::{Batch, Batches};
 use super::format::{Format, state_from_python};
 use super::objects::{self, cell};
-use super::raw::{self, GilCell, Made, Tuples};
+use super::raw::{self, GilCell, Made};
 use super::ready::{Demand, Ready};
+use super::recycle::{Cells, Emptied, Tuples};
 use super::{lines, warn_of_skipped};
 use crate::batch::{Column, Position};
 use crate::bindings::released::released;
@@ -44,6 +45,7 @@ struct Cursor {
     at_hand: usize,
     path: Option<Py<PyString>>,
     tuples: Tuples,
+    cells: [Cells; 2],
     /// Deliveries after `current`, none of them empty, and their number of records.
     queue: VecDeque<Delivery<Arc<Ready>>>,
     queued: usize,
@@ -106,16 +108,19 @@ impl RecordReader {
         let record = cursor.next;
         let ready = &*cursor.current.as_ref().filter(|_| record < cursor.at_hand)?.value;
         let (batch, [wide_key, wide_value]) = (&ready.batch, ready.wide());
-        let Some(key) = cell(py, batch, &batch.key, wide_key, record) else { return Some(None) };
-        let Some(value) = cell(py, batch, &batch.value, wide_value, record) else {
+        let (spare, [keys, values]) = (cursor.tuples.emptied(py), &mut cursor.cells);
+        let Some(key) = cell(py, keys, batch, &batch.key, wide_key, record) else {
+            return Some(None);
+        };
+        let Some(value) = cell(py, values, batch, &batch.value, wide_value, record) else {
             return Some(None);
         };
         cursor.next += 1;
         Some(match &cursor.path {
-            None => self.tuple(guard, [key, value]),
+            None => self.tuple(guard, spare, [key, value]),
             Some(path) => {
                 let path = path.bind(py).clone().into_any();
-                self.tuple(guard, [path, key, value])
+                self.tuple(guard, spare, [path, key, value])
             }
         })
     }
@@ -123,16 +128,16 @@ impl RecordReader {
     #[inline(always)]
     fn tuple<'py, const N: usize>(
         &'py self,
-        mut cursor: std::cell::RefMut<'_, Cursor>,
+        cursor: std::cell::RefMut<'_, Cursor>,
+        spare: Option<Emptied<'py>>,
         items: [Bound<'py, PyAny>; N],
     ) -> Made<'py> {
-        let items = match cursor.tuples.refill(items) {
-            Ok(tuple) => return Some(tuple),
-            Err(items) => items,
-        };
+        if let Some(spare) = spare {
+            return Some(spare.fill(items));
+        }
         drop(cursor);
         let tuple = raw::new_tuple(items)?;
-        self.cursor.get(tuple.py()).tuples.keep(&tuple);
+        self.cursor.get(tuple.py()).tuples.keep(&tuple, N);
         Some(tuple)
     }
 

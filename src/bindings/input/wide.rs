@@ -2,6 +2,7 @@
 //! only has to copy.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::batch::{Buffer, Content, Strings};
@@ -12,7 +13,8 @@ pub enum Narrowest<'a> {
     Ascii,
     /// Every unit is under 256, and one is over 127.
     Latin1(&'a [u16]),
-    Ucs2(&'a [u16]),
+    /// A range of the whole buffer.
+    Ucs2(&'a [u16], Range<usize>),
     Ucs4(&'a [u32]),
 }
 
@@ -77,7 +79,7 @@ impl Wide {
         let range = start as usize..start as usize + length as usize;
         match width {
             0 => Narrowest::Ascii,
-            2 => Narrowest::Ucs2(&self.text.units()[range]),
+            2 => Narrowest::Ucs2(self.text.units(), range),
             1 => Narrowest::Latin1(&self.text.units()[range]),
             _ => Narrowest::Ucs4(&self.points[range]),
         }

@@ -1,0 +1,242 @@
+//! Fills a record's objects again once its user has let go of them, as `zip` does with its tuple.
+//! Making and freeing them would otherwise be most of what a short record costs.
+//!
+//! All of it rests on one fact: an object whose only reference is ours cannot be seen to change.
+//! `objects::Fresh` is the plain twin.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use pyo3::ffi::{self, PyASCIIObject, PyCompactUnicodeObject};
+use pyo3::prelude::*;
+
+use super::objects::{Fresh, Maker};
+use super::raw::{self, Made};
+
+/// A string up to this many bytes is copied as exactly that many, with no branch on its length.
+const STRIDE: usize = 128;
+/// A recycled string has room to spare, which is wasted if the user keeps it. So recycling starts
+/// only after this many in a row were let go.
+const STREAK: usize = 64;
+/// CPython shares the integers up to here.
+const LARGEST_SHARED: i64 = 256;
+const DIGIT_BITS: u32 = 30;
+
+static LAYOUTS_ARE_KNOWN: AtomicBool = AtomicBool::new(false);
+
+/// Allows recycling on the interpreters that the tests cover.
+pub fn check_layouts(py: Python<'_>) -> PyResult<()> {
+    let bits: u32 = py.import("sys")?.getattr("int_info")?.getattr("bits_per_digit")?.extract()?;
+    let is_known = bits == DIGIT_BITS && py.version_info() < (3, 15) && !cfg!(Py_GIL_DISABLED);
+    LAYOUTS_ARE_KNOWN.store(is_known, Ordering::Relaxed);
+    Ok(())
+}
+
+/// The last two objects of a kind. A loop still holds one record while it asks for the next.
+#[derive(Default)]
+struct Ring {
+    spares: [Spare; 2],
+    turn: usize,
+    streak: usize,
+}
+
+#[derive(Default)]
+struct Spare {
+    object: Option<Py<PyAny>>,
+    /// How many items, digits or characters it can hold; 0 if it must not be filled again.
+    room: usize,
+    /// A string's flags when it was made. Interning changes them.
+    state: u32,
+}
+
+impl Ring {
+    /// Turns to the older object, and gives it if ours is the only reference.
+    #[inline(always)]
+    fn turn(&mut self) -> (&mut Spare, Option<*mut ffi::PyObject>) {
+        self.turn ^= 1;
+        let spare = &mut self.spares[self.turn & 1];
+        // SAFETY: we hold a reference to the object.
+        let is_free = |&object: &_| unsafe { ffi::Py_REFCNT(object) } == 1;
+        let free = spare.object.as_ref().map(Py::as_ptr).filter(is_free);
+        (spare, free)
+    }
+}
+
+impl Spare {
+    #[inline(always)]
+    fn hold(&mut self, object: &Bound<'_, PyAny>, room: usize) {
+        let old = self.object.replace(object.clone().unbind());
+        drop(old.map(|old| old.into_bound(object.py())));
+        self.room = room;
+    }
+}
+
+/// Tuples whose items hold no other objects, so that dropping them runs no Python code.
+#[derive(Default)]
+pub struct Tuples(Ring);
+
+/// A tuple that nobody else has, with no items.
+pub struct Emptied<'py>(Bound<'py, PyAny>);
+
+impl Tuples {
+    /// Lets go of the items of the next free tuple, which frees them for `Cells`.
+    #[inline(always)]
+    pub fn emptied<'py>(&mut self, py: Python<'py>) -> Option<Emptied<'py>> {
+        let (spare, free) = self.0.turn();
+        let tuple = free?;
+        // SAFETY: it is a tuple of `room` items, in no set or dict, and hidden from the collector.
+        // A tuple may be freed with null items.
+        unsafe {
+            for at in 0..spare.room as isize {
+                let old = ffi::PyTuple_GET_ITEM(tuple, at);
+                ffi::PyTuple_SET_ITEM(tuple, at, std::ptr::null_mut());
+                ffi::Py_XDECREF(old);
+            }
+            #[cfg(Py_3_14)]
+            {
+                (*tuple.cast::<ffi::PyTupleObject>()).ob_hash = -1;
+            }
+            Some(Emptied(Bound::from_borrowed_ptr(py, tuple)))
+        }
+    }
+
+    /// Keeps a tuple from `raw::new_tuple`, in place of the one that `emptied` found in use.
+    #[inline(always)]
+    pub fn keep(&mut self, tuple: &Bound<'_, PyAny>, length: usize) {
+        self.0.spares[self.0.turn & 1].hold(tuple, length);
+    }
+}
+
+impl<'py> Emptied<'py> {
+    /// `N` must be the length that the tuple was kept with.
+    #[inline(always)]
+    pub fn fill<const N: usize>(self, items: [Bound<'py, PyAny>; N]) -> Bound<'py, PyAny> {
+        // SAFETY: it is a tuple, checked to have `N` slots, and they are empty.
+        unsafe {
+            assert!(ffi::Py_SIZE(self.0.as_ptr()) == N as isize);
+            for (at, item) in items.into_iter().enumerate() {
+                ffi::PyTuple_SET_ITEM(self.0.as_ptr(), at as isize, item.into_ptr());
+            }
+        }
+        self.0
+    }
+}
+
+/// The objects of one column.
+#[derive(Default)]
+pub struct Cells {
+    offsets: Ring,
+    ascii: Ring,
+    ucs2: Ring,
+}
+
+impl Maker for Cells {
+    #[inline(always)]
+    fn offset<'py>(&mut self, py: Python<'py>, value: i64) -> Made<'py> {
+        let digits = match value >> DIGIT_BITS {
+            0 => usize::from(value > LARGEST_SHARED),
+            high => 2 * usize::from(high >> DIGIT_BITS == 0),
+        };
+        match self.offsets.turn() {
+            // SAFETY: it is a positive `int` of that many digits, so its header stays as it is.
+            // The digits follow one word after the object's head, lowest first.
+            (spare, Some(object)) if spare.room == digits && digits > 0 => unsafe {
+                let first = object.add(1).cast::<usize>().add(1).cast::<u32>();
+                first.write(value as u32 & ((1 << DIGIT_BITS) - 1));
+                if digits == 2 {
+                    first.add(1).write((value >> DIGIT_BITS) as u32);
+                }
+                Some(Bound::from_borrowed_ptr(py, object))
+            },
+            (spare, _) => {
+                let made = Fresh.offset(py, value)?;
+                spare.hold(&made, digits * usize::from(LAYOUTS_ARE_KNOWN.load(Ordering::Relaxed)));
+                Some(made)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn ascii<'py>(&mut self, py: Python<'py>, text: &[u8], range: Range<usize>) -> Made<'py> {
+        // SAFETY: this ring holds only ASCII strings, which have that header and unit.
+        unsafe { self.ascii.string::<PyASCIIObject, u8>(py, text, range, 0x7f) }
+    }
+
+    #[inline(always)]
+    fn ucs2<'py>(&mut self, py: Python<'py>, text: &[u16], range: Range<usize>) -> Made<'py> {
+        // SAFETY: likewise for two-byte strings.
+        unsafe { self.ucs2.string::<PyCompactUnicodeObject, u16>(py, text, range, 0xffff) }
+    }
+}
+
+impl Ring {
+    /// # Safety
+    /// `Header` and `Unit` must be what CPython uses for `largest`, at every call on this ring.
+    #[inline(always)]
+    unsafe fn string<'py, Header, Unit: Copy + Default>(
+        &mut self,
+        py: Python<'py>,
+        text: &[Unit],
+        range: Range<usize>,
+        largest: u32,
+    ) -> Made<'py> {
+        let (length, stride) = (range.len(), STRIDE / size_of::<Unit>());
+        if length == 0 {
+            // CPython tells the empty string by its address.
+            return raw::new_string(py, 0, 0);
+        }
+        let (from, on_streak) = (&text[range.start..], self.streak >= STREAK);
+        let (spare, free) = self.turn();
+        let fits = (length..=2 * length + stride).contains(&spare.room);
+        // SAFETY: the string is ours alone, is compact, and has `room` units and a terminator after
+        // its header (PEP 393). It has cached nothing but a hash, which is cleared. CPython frees
+        // and resizes a string by its address alone, so it may be shorter than its allocation.
+        let made = unsafe {
+            let made = match free {
+                Some(object) if fits && is_untouched::<Header>(object, spare.state) => {
+                    Bound::from_borrowed_ptr(py, object)
+                }
+                _ => {
+                    let recycles = on_streak && LAYOUTS_ARE_KNOWN.load(Ordering::Relaxed);
+                    let room = if recycles { length.max(stride) } else { length };
+                    let made = raw::new_string(py, room, largest)?;
+                    spare.hold(&made, if recycles { room } else { 0 });
+                    spare.state = (*made.as_ptr().cast::<PyASCIIObject>()).state;
+                    made
+                }
+            };
+            let header = made.as_ptr().cast::<PyASCIIObject>();
+            ((*header).length, (*header).hash) = (length as isize, -1);
+            let to = header.cast::<Header>().add(1).cast::<Unit>();
+            if length <= stride && spare.room >= stride && from.len() >= stride {
+                to.copy_from_nonoverlapping(from.as_ptr(), stride);
+            } else {
+                to.copy_from_nonoverlapping(from[..length].as_ptr(), length);
+            }
+            to.add(length).write(Unit::default());
+            made
+        };
+        self.streak = if free.is_some() { self.streak.saturating_add(1) } else { 0 };
+        Some(made)
+    }
+}
+
+/// Whether a string is not interned, and holds no copy of itself in another form.
+///
+/// # Safety
+/// `string` must be a compact `str` with that header.
+#[inline(always)]
+unsafe fn is_untouched<Header>(string: *mut ffi::PyObject, state: u32) -> bool {
+    // SAFETY: by the caller's promise. Only the longer header has the `utf8` field.
+    unsafe {
+        let header = string.cast::<PyASCIIObject>();
+        #[cfg(not(Py_3_12))]
+        if !(*header).wstr.is_null() {
+            return false;
+        }
+        (*header).state == state
+            && (size_of::<Header>() == size_of::<PyASCIIObject>()
+                || (*string.cast::<PyCompactUnicodeObject>()).utf8.is_null())
+    }
+}
