@@ -12,6 +12,13 @@ bag = pytest.importorskip("dask.bag")
 pytestmark = pytest.mark.usefixtures("dask_client")
 
 
+@pytest.fixture
+def numbers(tmp_path):
+    """Two splits, of the keys 0 to 2 and 3 to 5."""
+    (tmp_path / "six").write_bytes(b"abcdef")
+    return mr.FixedLengthInputFormat(tmp_path / "six", record_length=1, max_split_size=3)
+
+
 def test_a_bag_has_one_list_for_each_split(tmp_path):
     fmt = prose(tmp_path)
     records = fmt.to_dask()
@@ -30,18 +37,18 @@ def test_no_splits_make_an_empty_bag(tmp_path):
     assert files(tmp_path / "out") == text_parts([[]])
 
 
-def test_a_partition_feeds_every_consumer():
-    records, expected = Squares(2).to_dask(), list(Squares(2))
+def test_a_partition_feeds_every_consumer(numbers):
+    records, expected = numbers.to_dask(), list(numbers)
     assert bag.zip(records, records).compute() == list(zip(expected, expected, strict=True))
     assert bag.concat([records.pluck(0), records.pluck(0)]).sum().compute() == 30
 
 
-def test_a_partition_serves_as_a_list_or_an_iterator():
+def test_a_partition_serves_as_a_list_or_an_iterator(numbers):
     def without_header(records):
         next(records)
         return [key for key, _ in records]
 
-    records = Squares(2).to_dask()
+    records = numbers.to_dask()
     assert records.map_partitions(lambda p: [len(p), p[-1][0]]).compute() == [3, 2, 3, 5]
     assert records.map_partitions(without_header).compute() == [1, 2, 4, 5]
 

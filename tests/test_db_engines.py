@@ -40,6 +40,7 @@ def test_a_job_that_fails_adds_nothing(maria, distribute):
         target.write(distribute(source).map(partial(fail_at, 890)))
     assert maria.rows() == []
     assert maria.tables() == ["source", "t"]
+    maria.sql("SET lock_wait_timeout = 20", "DROP TABLE source")  # no reader was left open
 
 
 @pytest.mark.parametrize("fixture", ["lite", "pg"])

@@ -305,9 +305,8 @@ def test_arrow_consumers_take_the_format(tmp_path):
     for frame in (logs.to_pandas(), pd.DataFrame.from_arrow(logs)):
         assert list(frame.itertuples(index=False)) == records
     assert duckdb.sql('from logs order by "offset"').fetchall() == records
-    assert duckdb.sql("select count(*) from logs a join logs b using (line)").fetchone() == (
-        50_000,
-    )
+    joined = duckdb.sql("select count(*) from logs a join logs b using (line)")
+    assert joined.fetchall() == [(50_000,)]
 
 
 def test_an_empty_input_has_its_columns(tmp_path):

@@ -53,12 +53,13 @@ def test_the_source_is_found_by_name_and_takes_options(spark, tmp_path):
     for path in paths:
         path.write_bytes(b"k=\xff\nl=2\n")
     reader = spark.read.format("mrformats").options(
-        format="KeyValueTextInputFormat", separator="=", encoding="none", max_split_size=4
+        format="KeyValueTextInputFormat", separator="=", encoding="none", max_split_size=3
     )
     frame = reader.option("with_path", True).load(list(map(str, paths)))
     assert frame.columns == ["path", "key", "value"]
+    splits = [[(b"k", b"\xff")], [(b"l", b"2")], []]
     assert glommed(frame) == [
-        [(str(path), *pair)] for path in paths for pair in [(b"k", b"\xff"), (b"l", b"2")]
+        [(str(path), *pair) for pair in split] for path in paths for split in splits
     ]
 
 

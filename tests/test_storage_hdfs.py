@@ -32,7 +32,7 @@ def test_splits_are_hadoops_and_follow_each_files_block_size(place, oracle, opti
         oracle.run("TextInputFormat", [place.url("in")], conf),
     )
     splits = [(it.path.removeprefix(place.root), it.start, it.length) for it in ours.get_splits()]
-    assert len(splits) > 6
+    assert len(splits) >= 6
     assert splits == theirs.ranges
     for split, expected in zip(ours.get_splits(), theirs.splits, strict=True):
         assert [

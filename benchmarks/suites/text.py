@@ -98,7 +98,7 @@ def word_count(run, kind):
         query = f"SELECT word, count(*) FROM ({words}) WHERE word <> '' GROUP BY word"
         with duckdb.connect() as database:
             database.execute("SET enable_progress_bar = false")
-            return database.execute(query, {"path": str(path), "none": "\x01"}).pl()
+            return database.sql(query, params={"path": str(path), "none": "\x01"}).pl()
 
     def as_dict(frame):
         return dict(frame.iter_rows())

@@ -28,9 +28,12 @@ HighLevelGraph = require("dask.highlevelgraph", "dask").HighLevelGraph
 def to_dask(fmt: InputFormat) -> Any:
     """A Bag of the records, with one partition for each split."""
     reader = fmt._for_tasks()
+    # A failed task's traceback keeps its reader open, so only files are streamed: an open cursor
+    # would hold its table's locks.
+    read = _Partition if fmt._tracks_changes() else _read_all
     # Dask drops the call to `list` where a partition has one consumer, and so streams it.
     reads: list[tuple[Any, ...]] = [
-        (list, Task(None, partial(_Partition, reader, split))) for split in fmt.get_splits()
+        (list, Task(None, partial(read, reader, split))) for split in fmt.get_splits()
     ]
     return _bag("read", reads or [(list, ())])
 
@@ -43,16 +46,16 @@ def write_bag(output: OutputFormat, records: Any) -> None:
 
 
 def word_count(
-    fmt: InputFormat, output: OutputFormat | None, reducers: int, client: Any
+    fmt: InputFormat, output: OutputFormat | None, reducers: int, engine: Any
 ) -> WordCounts | None:
     """Each task counts natively, and Dask moves one packed table from it to each reducer."""
     reader = fmt._for_tasks()
     maps = [_call(partial(partial_counts, reader, reducers, split)) for split in fmt.get_splits()]
     shares = [_merge_down([tables[n] for tables in maps]) for n in range(reducers)]
     if output is None:
-        return WordCounts(merge_counts(_run(client, [_call(_merge, *share) for share in shares])))
+        return WordCounts(merge_counts(_run(engine, [_call(_merge, *share) for share in shares])))
     with running_job(output) as job:
-        _run(client, [_call(partial(_reduce, job, n), *share) for n, share in enumerate(shares)])
+        _run(engine, [_call(partial(_reduce, job, n), *share) for n, share in enumerate(shares)])
     return None
 
 
@@ -91,6 +94,11 @@ def _write(job: OutputFormat, task: int, records: Iterable[Any]) -> list[Any]:
     # Dask does not number a task's attempts.
     run_task(job, task, [records], attempt=secrets.randbits(31))
     return []
+
+
+def _read_all(fmt: InputFormat, split: Any) -> list[Any]:
+    with fmt._open_split(split) as reader:
+        return list(reader)
 
 
 class _Partition:

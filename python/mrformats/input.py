@@ -308,7 +308,7 @@ class InputFormat:
         """The most bytes that `index` decodes to reach a record, if there is such a bound."""
         return None
 
-    def _by_file(self) -> list[InputFormat]:
+    def _by_file(self) -> Sequence[InputFormat]:
         """The runs that a join expects to be sorted: the files, or else the splits."""
         from .generic.selection import by_file
 

@@ -76,7 +76,7 @@ class MultipleInputs(InputFormat):
     def _parts(self) -> Sequence[Part]:
         return super()._parts() if self._is_customised() else self._input_parts()
 
-    def _by_file(self) -> list[InputFormat]:
+    def _by_file(self) -> Sequence[InputFormat]:
         if self._is_customised():
             return super()._by_file()
         return [self._over([(file, m)]) for fmt, m in self._inputs for file in fmt._by_file()]

@@ -6,6 +6,7 @@ use twox_hash::XxHash3_128;
 use super::Input;
 use crate::batch::Position;
 use crate::error::{Error, Result};
+use crate::split::Segment;
 
 /// States outlive releases: a change to `State` or to a fingerprint needs a new version.
 const VERSION: u32 = 1;
@@ -86,32 +87,53 @@ impl Input {
     }
 
     pub fn files_fingerprint(&self) -> &str {
-        self.fingerprint.get_or_init(|| {
-            let mut described = Vec::new();
-            for (number, segment) in self.segments.iter().enumerate() {
-                let file = &segment.file;
-                // The last file of a live log may be longer by the time a state is loaded.
-                let open_ended = self.spec.growing
-                    && number + 1 == self.segments.len()
-                    && segment.end == file.size;
-                let contents = match open_ended {
-                    true => [file.identity, 0, 0],
-                    false => [file.size, file.modified as u64, segment.end],
-                };
-                let [from, to] = [segment.from, segment.to]
-                    .map(|at| at.map_or([u64::MAX; 2], |at| [at.offset, at.skip as u64]));
-                let numbers = [&contents[..], &from, &to, &[segment.start, segment.decoded.into()]];
-                described.extend(numbers.concat().into_iter().flat_map(u64::to_le_bytes));
-                let version = file.version.as_deref().filter(|_| !open_ended).unwrap_or_default();
-                for text in [file.path.as_encoded_bytes(), version.as_bytes()] {
-                    described.extend(text.iter().chain(&[0]));
-                }
-            }
-            fingerprint(&described)
-        })
+        self.fingerprint.get_or_init(|| files_fingerprint(&self.segments, self.spec.growing))
     }
+}
+
+fn files_fingerprint(segments: &[Segment], growing: bool) -> String {
+    let mut described = Vec::new();
+    for (number, segment) in segments.iter().enumerate() {
+        let file = &segment.file;
+        // The last file of a live log may be longer by the time a state is loaded.
+        let open_ended = growing && number + 1 == segments.len() && segment.end == file.size;
+        let contents = match open_ended {
+            true => [file.identity, 0, 0],
+            false => [file.size, file.modified as u64, segment.end],
+        };
+        let [from, to] = [segment.from, segment.to]
+            .map(|at| at.map_or([u64::MAX; 2], |at| [at.offset, at.skip as u64]));
+        let numbers = [&contents[..], &from, &to, &[segment.start, segment.decoded.into()]];
+        described.extend(numbers.concat().into_iter().flat_map(u64::to_le_bytes));
+        let version = file.version.as_deref().filter(|_| !open_ended).unwrap_or_default();
+        for text in [file.path.as_encoded_bytes(), version.as_bytes()] {
+            described.extend(text.iter().chain(&[0]));
+        }
+    }
+    fingerprint(&described)
 }
 
 pub(super) fn fingerprint(bytes: &[u8]) -> String {
     format!("{:032x}", XxHash3_128::oneshot(bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::storage::{FileInfo, FileKind};
+
+    #[test]
+    fn files_keep_the_fingerprint_that_stored_states_hold() {
+        let file = FileInfo {
+            path: "/logs/a".into(),
+            kind: FileKind::File,
+            size: 100,
+            modified: 5,
+            identity: 7,
+            version: Some("etag".into()),
+            block_size: None,
+        };
+        let found = files_fingerprint(&[Segment::whole(file.into())], false);
+        assert_eq!(found, "4e33f997af58237f563358fddfedf306");
+    }
 }

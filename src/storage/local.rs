@@ -51,7 +51,7 @@ impl Store for LocalStore {
             let some = some.in_file(folder)?;
             let found: Result<Vec<_>> = match some.len() {
                 0 => return Ok(children),
-                ..=ENTRIES_PER_THREAD => some.iter().filter_map(look_up).collect(),
+                1..=ENTRIES_PER_THREAD => some.iter().filter_map(look_up).collect(),
                 _ => Workers::new(None).pool()?.install(|| {
                     some.par_iter().with_min_len(ENTRIES_PER_THREAD).filter_map(look_up).collect()
                 }),

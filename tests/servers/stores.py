@@ -8,6 +8,7 @@ import base64
 import getpass
 import json
 import os
+import string
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -140,7 +141,9 @@ class Hdfs:
 
     def put(self, name, data, **parameters):
         place = self.call("PUT", name, "CREATE", overwrite=True, noredirect=True, **parameters)
-        _open(Request(place["Location"], data, method="PUT")).close()
+        # The name node leaves other scripts' letters unescaped.
+        url = quote(place["Location"], safe=string.punctuation)
+        _open(Request(url, data, method="PUT")).close()
 
     def append(self, name, data):
         _open(self.call("POST", name, "APPEND", noredirect=True)["Location"], data).close()

@@ -183,7 +183,12 @@ def arrow_rows(stream: object) -> Iterator[tuple[Any, ...]]:
     """The rows of an Arrow stream as tuples of Python objects, with maps as dicts."""
     from .._optional import require
 
-    for whole in require("pyarrow", "arrow").RecordBatchReader.from_stream(stream):
+    pa = require("pyarrow", "arrow")
+    try:
+        batches = pa.RecordBatchReader.from_stream(stream)
+    except pa.ArrowInvalid as error:
+        raise TypeError(f"an Arrow stream of records must be a table: {error}") from None
+    for whole in batches:
         for start in range(0, len(whole), _ROWS_AT_ONCE):
             columns = whole.slice(start, _ROWS_AT_ONCE).columns
             yield from zip(*(c.to_pylist(maps_as_pydicts="strict") for c in columns), strict=True)

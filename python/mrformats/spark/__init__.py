@@ -67,12 +67,12 @@ def write_dataframe(output: OutputFormat, frame: DataFrame) -> None:
 
 
 def word_count(
-    fmt: InputFormat, output: OutputFormat | None, reducers: int, spark: SparkSession
+    fmt: InputFormat, output: OutputFormat | None, reducers: int, engine: SparkSession
 ) -> WordCounts | None:
     """Each task counts natively, and Spark shuffles one packed table from it to each reducer."""
     count = partial(partial_counts, fmt._for_tasks(), reducers)
     tables = (
-        _splits(fmt, spark.sparkContext)
+        _splits(fmt, engine.sparkContext)
         .flatMap(lambda split: enumerate(count(pickle.loads(split))))
         .partitionBy(reducers, lambda reducer: reducer)
         .values()

@@ -84,7 +84,8 @@ class _Reader(DataSourceReader):
         return [InputPartition(number) for number in range(len(self._plan.splits))]
 
     def read(self, partition: InputPartition | None) -> Iterator[Any]:
-        if partition is None:  # Spark calls once even when there are no partitions.
+        # Spark calls once even when there are no partitions.
+        if partition is None or partition.value is None:
             return
         split = pickle.loads(self._plan.splits[partition.value])
         for batch in self._plan.format._split_arrow(split):

@@ -1,4 +1,4 @@
-//! The file formats: one base class that does the work, and a subclass for each of Hadoop's names.
+//! The base class of the file formats, which does all their work.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -7,12 +7,12 @@ use std::sync::{Arc, OnceLock};
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBytes, PyCapsule, PyDict, PyList, PyMapping, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyCapsule, PyDict, PyList, PyMapping, PyTuple};
 use serde::{Deserialize, Serialize};
 
 use super::arrow::{self, ArrowStream};
 use super::options::{self, Kind, integer};
+use super::paths::{local_path, typed_paths};
 use super::reader::RecordReader;
 use super::split::{CombineFileSplit, FileSplit, chunks_of};
 use super::warn_of_skipped;
@@ -20,7 +20,7 @@ use crate::bindings::released::released;
 use crate::error::{Error, Result};
 use crate::input::{Input, State};
 use crate::split::Segment;
-use crate::storage::{FileInfo, Storage, list_inputs, scheme};
+use crate::storage::{FileInfo, Storage, list_inputs};
 
 /// The records of a format or of one split, and the shape in which Python gets them.
 #[derive(Clone)]
@@ -90,7 +90,7 @@ impl FileFormat {
             .map_err(|_| PyTypeError::new_err("a format cannot be changed"))
     }
 
-    fn init(
+    pub fn init(
         &self,
         kind: Kind,
         paths: &Bound<'_, PyAny>,
@@ -335,79 +335,7 @@ fn snapshot(options: &Bound<'_, PyDict>) -> PyResult<Py<PyDict>> {
     Ok(copy.unbind())
 }
 
-fn typed_paths(paths: &Bound<'_, PyAny>) -> PyResult<Vec<OsString>> {
-    static FSDECODE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let one = |path: &Bound<'_, PyAny>| match path.is_instance_of::<PyString>() {
-        true => path.extract(),
-        false => FSDECODE.import(path.py(), "os", "fsdecode")?.call1((path,))?.extract(),
-    };
-    let is_one = paths.is_instance_of::<PyString>()
-        || paths.is_instance_of::<PyBytes>()
-        || !paths.hasattr("__iter__")?;
-    // A file object is iterable, but its lines are not paths.
-    let typed: Vec<OsString> = match is_one || paths.hasattr("read")? {
-        true => vec![one(paths)?],
-        false => paths.try_iter()?.map(|path| one(&path?)).collect::<PyResult<_>>()?,
-    };
-    match typed.iter().any(|path| path.as_encoded_bytes().contains(&0)) {
-        true => Err(PyValueError::new_err("a path holds a NUL character")),
-        false => Ok(typed),
-    }
-}
-
-/// Where an index is kept.
-pub fn local_path(typed: PathBuf) -> Result<PathBuf> {
-    match scheme(typed.as_os_str()) {
-        None | Some("file") => Ok(Storage::default().resolve(typed.as_os_str())?.into()),
-        Some(_) => Err(Error::invalid("an index is kept in a local file, not at a URL")),
-    }
-}
-
 pub fn state_from_python(state: &Bound<'_, PyAny>) -> PyResult<State> {
     let json = state.py().import("json")?.call_method1("dumps", (state,))?;
     Ok(State::from_json(json.extract()?)?)
-}
-
-macro_rules! formats {
-    ($($class:ident: $kind:ident,)*) => {
-        $(
-            #[pyclass(frozen, subclass, extends = FileFormat, module = "mrformats._native")]
-            struct $class;
-
-            #[pymethods]
-            impl $class {
-                #[new]
-                #[pyo3(signature = (*_arguments, **_options))]
-                fn new(
-                    _arguments: &Bound<'_, PyTuple>,
-                    _options: Option<&Bound<'_, PyDict>>,
-                ) -> PyClassInitializer<Self> {
-                    PyClassInitializer::from(FileFormat::default()).add_subclass(Self)
-                }
-
-                #[pyo3(signature = (paths, **options))]
-                fn __init__(
-                    slf: &Bound<'_, Self>,
-                    paths: &Bound<'_, PyAny>,
-                    options: Option<&Bound<'_, PyDict>>,
-                ) -> PyResult<()> {
-                    slf.as_super().get().init(Kind::$kind, paths, options)
-                }
-            }
-        )*
-
-        pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-            $(module.add_class::<$class>()?;)*
-            module.add_class::<FileFormat>()
-        }
-    };
-}
-
-formats! {
-    TextInputFormat: Text,
-    NLineInputFormat: NLine,
-    KeyValueTextInputFormat: KeyValueText,
-    CombineTextInputFormat: CombineText,
-    FixedLengthInputFormat: FixedLength,
-    SequenceFileInputFormat: SequenceFile,
 }

@@ -6,7 +6,8 @@ use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList};
 
-use super::format::{FileFormat, local_path};
+use super::format::FileFormat;
+use super::paths::local_path;
 use super::reader::path_object;
 use super::{objects, warn_of_skipped};
 use crate::bindings::released::released;

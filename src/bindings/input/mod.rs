@@ -2,6 +2,7 @@
 
 mod arrow;
 mod batch;
+mod classes;
 mod count;
 mod decoder;
 mod format;
@@ -10,6 +11,7 @@ mod lines;
 mod numpy_view;
 mod objects;
 mod options;
+mod paths;
 mod raw;
 mod reader;
 mod ready;
@@ -23,7 +25,7 @@ use pyo3::prelude::*;
 use crate::batch::Skipped;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    format::register(module)?;
+    classes::register(module)?;
     split::register(module)?;
     module.add_class::<reader::RecordReader>()?;
     module.add_class::<batch::Batch>()?;

@@ -175,7 +175,7 @@ impl RecordReader {
         let delivery = released(py, || scan.next_delivery());
         let mut cursor = self.cursor.get(py);
         let earlier = std::mem::replace(&mut cursor.skipped, scan.skipped.count);
-        let first_skipped = (earlier == 0).then(|| scan.skipped.clone()).unwrap_or_default();
+        let first_skipped = if earlier == 0 { scan.skipped.clone() } else { Default::default() };
         let outcome = delivery.map(|delivery| match delivery {
             Some(delivery) if delivery.value.batch.is_empty() => {}
             Some(delivery) => {

@@ -38,6 +38,21 @@ fn damaged_members_give_the_reference_decoders_bytes_and_verdict() {
 }
 
 #[test]
+fn damage_right_after_a_full_buffer_is_an_error_with_no_wrong_byte() {
+    let text = [&[255, 255, 199, 199, 255, 255, 255][..], &[87; 36]].concat();
+    let mut sound = Vec::new();
+    Codec::Gzip.compress(&text, Some(1), &mut sound).unwrap();
+    for place in 10..sound.len() {
+        let stored = [&sound[..place], &[65, 255, 255, 0]].concat();
+        for buffer_size in 1..50 {
+            let mut decoder = open(Codec::Gzip, file(&stored), Start::Beginning, 1);
+            let (got, outcome) = drain(&mut *decoder, buffer_size);
+            assert!(is_corrupt(&outcome) && reference(&stored).0.starts_with(&got));
+        }
+    }
+}
+
+#[test]
 fn a_member_continues_from_a_block_at_any_bit() {
     let mut random = fastrand::Rng::with_seed(2);
     let noise: Vec<u8> = std::iter::repeat_with(|| random.u8(..)).take(3000).collect();
