@@ -3,7 +3,7 @@
 //! A kernel is written once against [`Simd`], and compiled for each instruction set.
 #![allow(unsafe_code)]
 
-use wide::u8x16;
+use wide::{i8x16, u8x16};
 
 pub const BLOCK: usize = 64;
 pub type Block = [u8; BLOCK];
@@ -14,6 +14,12 @@ pub trait Simd: Copy {
     #[cfg_attr(not(feature = "python"), allow(dead_code))]
     fn at_least(self, block: &Block, byte: u8) -> u64;
     fn non_ascii(self, block: &Block) -> u64;
+
+    /// Whether every byte is ASCII and greater than `byte`, which must be ASCII.
+    fn all_above(self, block: &Block, byte: u8) -> bool;
+
+    /// The bytes at `places`, each of which is under 16, or else over 127 and gives 0.
+    fn shuffle(self, bytes: u8x16, places: u8x16) -> u8x16;
 }
 
 pub trait Kernel {
@@ -98,13 +104,25 @@ impl Simd for Portable {
     fn non_ascii(self, block: &Block) -> u64 {
         Self::mask(block, |bytes| bytes)
     }
+
+    #[inline(always)]
+    fn all_above(self, block: &Block, byte: u8) -> bool {
+        let quarters: [i8x16; 4] = bytemuck::cast(*block);
+        let [a, b, c, d] = quarters.map(|bytes| bytes.simd_gt(i8x16::splat(byte as i8)));
+        (a & b & c & d).all()
+    }
+
+    #[inline(always)]
+    fn shuffle(self, bytes: u8x16, places: u8x16) -> u8x16 {
+        bytes.shuffle_zeroing(places)
+    }
 }
 
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
     use std::arch::x86_64::*;
 
-    use super::{Block, Kernel, Simd};
+    use super::{Block, Kernel, Simd, u8x16};
 
     /// Only `run` makes one, so holding one proves that the processor has AVX2.
     #[derive(Clone, Copy)]
@@ -122,6 +140,17 @@ mod avx2 {
         kernel.run(Avx2)
     }
 
+    /// Hides where a mask came from. LLVM would otherwise combine masks as vectors of bytes, and
+    /// move those one at a time.
+    #[inline(always)]
+    fn opaque(mut mask: u64) -> u64 {
+        // SAFETY: there is no instruction.
+        unsafe {
+            std::arch::asm!("/* {0} */", inout(reg) mask, options(pure, nomem, nostack, preserves_flags))
+        };
+        mask
+    }
+
     macro_rules! mask {
         ($block:expr, |$bytes:ident| $test:expr) => {{
             let [low, high]: [__m256i; 2] = bytemuck::cast(*$block);
@@ -132,7 +161,7 @@ mod avx2 {
                 let $bytes = high;
                 (low, _mm256_movemask_epi8($test))
             };
-            u64::from(low as u32) | u64::from(high as u32) << 32
+            opaque(u64::from(low as u32) | u64::from(high as u32) << 32)
         }};
     }
 
@@ -154,6 +183,24 @@ mod avx2 {
         fn non_ascii(self, block: &Block) -> u64 {
             mask!(block, |bytes| bytes)
         }
+
+        #[inline(always)]
+        fn all_above(self, block: &Block, byte: u8) -> bool {
+            let [low, high]: [__m256i; 2] = bytemuck::cast(*block);
+            // SAFETY: there is an `Avx2`.
+            unsafe {
+                let least = _mm256_min_epi8(low, high);
+                _mm256_movemask_epi8(_mm256_cmpgt_epi8(least, _mm256_set1_epi8(byte as i8))) == -1
+            }
+        }
+
+        #[inline(always)]
+        fn shuffle(self, bytes: u8x16, places: u8x16) -> u8x16 {
+            // SAFETY: there is an `Avx2`, and so SSSE3.
+            bytemuck::cast(unsafe {
+                _mm_shuffle_epi8(bytemuck::cast(bytes), bytemuck::cast(places))
+            })
+        }
     }
 }
 
@@ -171,6 +218,36 @@ mod tests {
         fn run(self, simd: impl Simd) -> [u64; 3] {
             let Self(block, byte) = self;
             [simd.equal(&block, byte), simd.at_least(&block, byte), simd.non_ascii(&block)]
+        }
+    }
+
+    #[derive(Clone, Copy)]
+    struct Others(Block, u8, [u8; 16]);
+
+    impl Kernel for Others {
+        type Output = (bool, [u8; 16]);
+
+        #[inline(always)]
+        fn run(self, simd: impl Simd) -> Self::Output {
+            let Self(block, byte, places) = self;
+            let shuffled = simd.shuffle(block.as_chunks::<16>().0[0].into(), places.into());
+            (simd.all_above(&block, byte), shuffled.to_array())
+        }
+    }
+
+    #[test]
+    fn every_instruction_set_compares_and_shuffles_as_a_plain_loop_does() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..2000 {
+            let mut block: Block = std::array::from_fn(|_| random.u8(32..128));
+            block[random.usize(..BLOCK)] = random.u8(..);
+            let (byte, places) = (random.u8(..34), std::array::from_fn(|_| random.u8(..) & 0x8f));
+            let expected = (
+                block.iter().all(|&other| other > byte && other.is_ascii()),
+                places.map(|place| if place < 16 { block[usize::from(place)] } else { 0 }),
+            );
+            assert_eq!(run(Others(block, byte, places)), expected);
+            assert_eq!(Others(block, byte, places).run(Portable), expected);
         }
     }
 

@@ -188,7 +188,7 @@ def test_index_finds_every_record(case, tmp_path):
         assert (
             index.take(wanted) == index.take(np.array(wanted, int)) == [records[n] for n in wanted]
         )
-        assert [index[n] for n in wanted[:3]] == [records[n] for n in wanted[:3]]
+        assert [index[n] for n in wanted[:20]] == [records[n] for n in wanted[:20]]
         assert index[5:-5:97] == records[5:-5:97]
         start, stop = sorted(rng.randint(0, len(records)) for _ in range(2))
         assert index._range(start, stop).collect() == records[start:stop]
@@ -371,6 +371,27 @@ def test_a_stale_index_is_never_used(tmp_path):
         old[1]
     assert mr.TextInputFormat(file).index(path)[:] == [(0, "a"), (2, "b"), (4, "c")]
     assert mr.TextInputFormat(file, delimiter="b").index(path)[:] == [(0, "a\n"), (3, "\nc\n")]
+
+
+@pytest.mark.parametrize("in_place", [True, False])
+def test_single_lookups_notice_a_change_to_the_file_they_keep_open(tmp_path, in_place):
+    index = text(tmp_path, b"a\nbbb\nc\n").index()
+    assert [index[0], index[1]] == [(0, "a"), (2, "bbb")]
+    (tmp_path / ("a.txt" if in_place else "new")).write_bytes(b"x\ny\nzzzzz\n")
+    if not in_place:
+        (tmp_path / "new").replace(tmp_path / "a.txt")
+    with pytest.raises(mr.InputChangedError):
+        index[1]
+
+
+def test_an_index_too_large_to_hold_is_read_in_place(tmp_path):
+    index = text(tmp_path, b"a\nbb\n" * 600_000).index(tmp_path / "index")
+    assert (tmp_path / "index").stat().st_size > 1 << 20
+    assert [index[1_000_001], *index.take([2, -1])] == [
+        (2_500_002, "bb"),
+        (5, "a"),
+        (2_999_997, "bb"),
+    ]
 
 
 def test_an_index_survives_another_being_saved_over_it(tmp_path):

@@ -49,7 +49,7 @@ class Peer:
     digest: Callable[[Any], Any] | None = None  # in place of the race's, for this peer's result
 
 
-def cell(name, **axes):
+def cell(name, /, **axes):
     """Register `function(run, **point)` for each combination of the axes' values."""
 
     def register(function):

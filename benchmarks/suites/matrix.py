@@ -71,7 +71,9 @@ def arrow(name, path):
             return pyarrow.csv.read_csv(
                 path if path.suffix in (".txt", ".tsv") else stream,
                 pyarrow.csv.ReadOptions(column_names=columns),
-                pyarrow.csv.ParseOptions(separator, quote_char=False, ignore_empty_lines=False),
+                pyarrow.csv.ParseOptions(
+                    delimiter=separator, quote_char=False, ignore_empty_lines=False
+                ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.string())),
             ).num_rows
 

@@ -66,7 +66,7 @@ def to_arrow(run, kind):
         return pyarrow.csv.read_csv(
             path,
             pyarrow.csv.ReadOptions(column_names=["line"]),
-            pyarrow.csv.ParseOptions("\x01", quote_char=False, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(delimiter="\x01", quote_char=False, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types={"line": pa.string()}),
         )
 

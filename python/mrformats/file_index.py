@@ -39,7 +39,7 @@ class FileIndex(Sequence[Any]):
     def __getitem__(self, at: Any) -> Any:
         if isinstance(at, slice):
             return self._native.take(range(len(self))[at])
-        return self._native.take((at,))[0]
+        return self._native.get(at)
 
     def take(self, indices: Iterable[int]) -> list[Any]:
         """The records with these numbers, in the order given. They are read in parallel."""

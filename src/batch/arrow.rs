@@ -16,12 +16,10 @@ use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
 use super::arrow_nested::nested_type;
-use super::{Batch, Buffer, Column, Content, Strings, arrow_nested};
+use super::pack::pack;
+use super::{Batch, Column, Content, Strings, arrow_nested};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::writable::Writable;
-
-/// A string up to this long is copied as exactly this many bytes, which beats a call to `memcpy`.
-const STRIDE: usize = 128;
 
 impl Column {
     /// For maps, the type that these particular ones need.
@@ -146,26 +144,12 @@ fn integer_array(values: &ScalarBuffer<i64>, wanted: &DataType) -> ArrayRef {
 /// # Safety
 /// Each string must be a valid `T`, and all of them together under 2 GiB.
 unsafe fn packed<T: ByteArrayType<Offset = i32>>(strings: &Strings) -> ArrayRef {
-    let mut offsets = Vec::with_capacity(strings.starts.len() + 1);
-    offsets.push(0);
-    let values = if let Some(all) = strings.contiguous() {
-        offsets.extend(strings.ends.iter().map(|&end| (end - all.start as u32) as i32));
-        strings.data.slice(all)
-    } else {
-        let data = &strings.data[..];
-        let mut buffer = Buffer::of_at_least(data.len() + STRIDE);
-        let (out, mut length) = (&mut buffer[..], 0);
-        offsets.extend(strings.ranges().map(|range| {
-            match data[range.start..].first_chunk::<STRIDE>() {
-                Some(source) if range.len() <= STRIDE => {
-                    out[length..][..STRIDE].copy_from_slice(source);
-                }
-                _ => out[length..][..range.len()].copy_from_slice(&data[range.clone()]),
-            }
-            length += range.len();
-            length as i32
-        }));
-        buffer.freeze(0..length)
+    let (offsets, values) = match strings.contiguous() {
+        Some(all) => {
+            let ends = strings.ends.iter().map(|&end| (end - all.start as u32) as i32);
+            (std::iter::once(0).chain(ends).collect(), strings.data.slice(all))
+        }
+        None => pack(strings),
     };
     // SAFETY: the offsets start at 0, ascend, and end at the length of `values`, in which they
     // mark off exactly the strings that the caller vouched for.
@@ -206,7 +190,7 @@ mod tests {
     #[test]
     fn packed_strings_and_views_are_valid_and_hold_the_lines() {
         let mut random = fastrand::Rng::with_seed(3);
-        for longest in [1, 14, 200].repeat(30) {
+        for longest in [1, 14, 30, 200].repeat(30) {
             let line = |random: &mut fastrand::Rng| "aé".repeat(random.usize(..longest));
             let lines: Vec<_> = (0..random.usize(..50)).map(|_| line(&mut random)).collect();
             let data: String = lines.iter().map(|line| format!("{line}\n")).collect();

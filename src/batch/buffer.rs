@@ -1,5 +1,7 @@
 //! Read buffers that are reused, since fresh memory costs more in page faults than reading does.
 
+use std::cell::Cell;
+use std::mem::take;
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::Mutex;
 
@@ -12,6 +14,11 @@ const MOST_POOLED: usize = 64;
 /// Only ever tried, never waited for: a fork could leave it locked.
 static POOL: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
 
+thread_local! {
+    /// The buffer that this thread let go of last, which is likely still in its core's cache.
+    static WARM: Cell<Option<Vec<u8>>> = const { Cell::new(None) };
+}
+
 /// Bytes of unspecified value.
 #[derive(Default)]
 pub struct Buffer(Vec<u8>);
@@ -21,7 +28,7 @@ impl Buffer {
         if !(POOLED_SIZE / 4..=POOLED_SIZE).contains(&size) {
             return Self(vec![0; size]);
         }
-        let pooled = POOL.try_lock().ok().and_then(|mut pool| pool.pop());
+        let pooled = WARM.take().or_else(|| POOL.try_lock().ok()?.pop());
         Self(pooled.unwrap_or_else(|| vec![0; POOLED_SIZE]))
     }
 
@@ -47,10 +54,11 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         if self.len() == POOLED_SIZE
+            && let Ok(Some(older)) = WARM.try_with(|warm| warm.replace(Some(take(&mut self.0))))
             && let Ok(mut pool) = POOL.try_lock()
             && pool.len() < MOST_POOLED
         {
-            pool.push(std::mem::take(&mut self.0));
+            pool.push(older);
         }
     }
 }

@@ -5,6 +5,7 @@ mod arrow_nested;
 mod buffer;
 mod fixed;
 mod layout;
+mod pack;
 mod sequence;
 mod text;
 

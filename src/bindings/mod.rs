@@ -9,7 +9,7 @@ mod storage;
 
 use pyo3::prelude::*;
 
-#[cfg(feature = "mimalloc")]
+// Workers allocate what the interpreter's thread frees, and tables gain from huge pages.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -2,25 +2,30 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::index_file::IndexFile;
 use super::index_pages::{PageReader, damaged};
+use super::opening::Opened;
 use super::plan::Cuts;
 use super::{Input, Records, Scan};
 use crate::batch::{Batch, Depth, Position, Skipped};
 use crate::error::{Error, Result};
 use crate::parallel::interrupt;
 use crate::split::Segment;
-use crate::storage::FileInfo;
+use crate::storage::{FileInfo, LocalStore, Store, scheme};
 
 /// Reading through a gap this long costs about what a separate read would.
 const PLAIN_GAP: u64 = 8 << 10;
 const CHECKPOINT_GAP: u64 = 2 << 20;
+/// A longer record is worth the usual pipeline's set-up.
+const LONGEST_QUICK: u64 = 64 << 10;
 
 pub struct Index {
     input: Arc<Input>,
     file: IndexFile,
+    /// The segment that `get` read last, and its file. Never waited for: a fork could leave it locked.
+    last_opened: Mutex<Option<(usize, Opened)>>,
 }
 
 impl Index {
@@ -32,11 +37,12 @@ impl Index {
             Some(path) => IndexFile::open_or_build(&input, path, &mut skipped)?,
             None => IndexFile::in_memory(&input, &mut skipped)?,
         };
-        Ok((Self { input, file }, skipped))
+        Ok((Self { input, file, last_opened: Mutex::default() }, skipped))
     }
 
     pub fn from_bytes(input: Arc<Input>, bytes: Vec<u8>) -> Result<Self> {
-        Ok(Self { file: IndexFile::parse(Arc::new(bytes), 0, &input)?, input })
+        let file = IndexFile::parse(Arc::new(bytes), 0, &input)?;
+        Ok(Self { input, file, last_opened: Mutex::default() })
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
@@ -63,6 +69,45 @@ impl Index {
             first = own.end;
         }
         Ok(self.input.with_segments(segments))
+    }
+
+    /// One short record of a plain local file, by one read. `None` leaves it to `take`, which also
+    /// reports whatever is wrong.
+    pub fn get(&self, record: u64) -> Option<Picks> {
+        let (segment, own) = self.segment_of(record);
+        let (spec, file) = (&self.input.spec, &self.input.segments[segment].file);
+        if record + 1 == own.end || spec.codec(file).is_some() || scheme(&file.path).is_some() {
+            return None;
+        }
+        let mut pages = self.pages(2);
+        let [from, to] = [record, record + 1].map(|at| self.position(&mut pages, at).ok());
+        let (from, to) = from.zip(to).filter(|(from, to)| from.skip == 0 && to.skip == 0)?;
+        let is_quick = |&length: &u64| length <= LONGEST_QUICK && to.offset <= file.size;
+        let length = to.offset.checked_sub(from.offset).filter(is_quick)?;
+
+        let (stored, parser) = self.opened(segment)?;
+        let mut bytes = vec![0; length as usize];
+        stored.read_exact_at(&mut bytes, from.offset).ok()?;
+        let batch = parser.parse(bytes.into(), from.offset, Depth::Decoded).batch;
+        let is_it = !batch.is_empty() && batch.offset(0) == from.offset;
+        is_it.then(|| Picks { batch, file: file.clone(), records: vec![0] })
+    }
+
+    /// A look at the path costs less than opening it again, and shows the same changes.
+    fn opened(&self, segment: usize) -> Option<Opened> {
+        let file = &self.input.segments[segment].file;
+        let mut last = self.last_opened.try_lock().ok();
+        if let Some(Some((number, opened))) = last.as_deref()
+            && *number == segment
+            && LocalStore.stat(&file.path).ok()?.is_some_and(|now| now == **file)
+        {
+            return Some(opened.clone());
+        }
+        let opened = self.input.spec.open_file(file, 0..0).ok()?;
+        if let Some(last) = &mut last {
+            **last = Some((segment, opened.clone()));
+        }
+        Some(opened)
     }
 
     /// Starts reading the `wanted` records, whose numbers must rise and be under `records()`.

@@ -23,6 +23,8 @@ static FORMAT: OwnFormat =
     OwnFormat { description: "a record index", magic: *b"mrf-records\n", version: 1 };
 const FINGERPRINT: usize = 32;
 const FOOTER: usize = 8 + 8 + FINGERPRINT + 4;
+/// A larger index is read in place, so that processes share it.
+const LARGEST_HELD: u64 = 1 << 20;
 /// File times come from a clock that may tick this slowly.
 const CLOCK_TICK: Duration = Duration::from_millis(12);
 
@@ -49,7 +51,7 @@ impl IndexFile {
 
     pub fn open_or_build(input: &Arc<Input>, path: &Path, skipped: &mut Skipped) -> Result<Self> {
         let (fingerprint, newest_change) = exact_fingerprint(input)?;
-        let parse = |stored| Self::parse(Arc::new(stored), OwnFormat::HEADER_SIZE, input);
+        let parse = |stored| Self::parse(held_if_small(stored)?, OwnFormat::HEADER_SIZE, input);
         if let Some(saved) = FORMAT.open(path)?.map(LocalFile::new).transpose().in_file(path)?
             && is_current(&saved, &fingerprint).in_file(path)?
         {
@@ -78,6 +80,15 @@ impl IndexFile {
             pairs.into_iter().map(|(record, base)| SegmentStart { record, base }).collect();
         Ok(Self { stored, pages_at, directory_at, records, segments })
     }
+}
+
+fn held_if_small(saved: LocalFile) -> Result<Arc<dyn ReadAt>> {
+    if saved.size() > LARGEST_HELD {
+        return Ok(Arc::new(saved));
+    }
+    let mut bytes = vec![0; saved.size() as usize];
+    saved.read_exact_at(&mut bytes, 0)?;
+    Ok(Arc::new(bytes))
 }
 
 fn write<W: Write>(

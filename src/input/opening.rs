@@ -21,7 +21,7 @@ pub struct SharedFile {
     opened: OnceLock<Result<Opened>>,
 }
 
-type Opened = (Arc<dyn ReadAt>, Arc<dyn Parser>);
+pub(super) type Opened = (Arc<dyn ReadAt>, Arc<dyn Parser>);
 
 impl SharedFile {
     pub fn new(ahead: Range<u64>) -> Arc<Self> {

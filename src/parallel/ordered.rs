@@ -10,7 +10,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use super::{Workers, interrupt};
+use super::{Workers, interrupt, process_id};
 use crate::error::{Error, ErrorKind, Result};
 
 /// What bookkeeping is taken to cost, so that weightless results are bounded too.
@@ -121,7 +121,7 @@ impl<T: Send + 'static> Ordered<T> {
             abandoned: Arc::default(),
             workers,
         };
-        Self { shared: Arc::new(shared), process: std::process::id() }
+        Self { shared: Arc::new(shared), process: process_id() }
     }
 
     /// An empty queue to `push` to. The caller bounds it, by `pending`.
@@ -176,7 +176,7 @@ impl<T: Send + 'static> Ordered<T> {
     }
 
     fn lock(&self) -> Result<MutexGuard<'_, State<T>>> {
-        if self.process != std::process::id() {
+        if self.process != process_id() {
             let cause = "this was opened before a fork and its threads are gone; open it again";
             return Err(Error::new(ErrorKind::Internal, cause));
         }

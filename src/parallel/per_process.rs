@@ -2,6 +2,7 @@
 
 use once_cell::race::OnceBox;
 
+use super::process_id;
 use crate::error::Result;
 
 /// A lazily made value of the current process.
@@ -31,7 +32,7 @@ impl<T> PerProcess<T> {
         good_enough: impl Fn(&T) -> bool,
         make: impl Fn() -> Result<T>,
     ) -> Result<&T> {
-        let process = std::process::id();
+        let process = process_id();
         let mut slot = self;
         loop {
             let generation = slot.0.get_or_try_init(|| {

@@ -2,6 +2,9 @@
 
 use crate::simd::{self, BLOCK, Block, Kernel, Simd};
 
+/// How many blocks are looked at to tell whether lines are long.
+const SAMPLED: usize = 16;
+
 /// Records as ranges of one buffer, which is under 4 GiB.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Spans {
@@ -43,23 +46,42 @@ impl LineEnds {
         simd::run(Count(self, bytes)) + usize::from(ends_open)
     }
 
-    /// Calls `visit` with each block, the last byte of each terminator in it, and each CRLF's CR.
+    /// Calls `visit` with a block's number, the block, the last byte of each terminator in it, and
+    /// each CRLF's CR. It may leave out blocks of ASCII that hold none.
     #[inline(always)]
-    fn each_block(self, simd: impl Simd, bytes: &[u8], mut visit: impl FnMut(&Block, u64, u64)) {
+    fn each_block(
+        self,
+        simd: impl Simd,
+        bytes: &[u8],
+        mut visit: impl FnMut(usize, &Block, u64, u64),
+    ) {
         let padding = (0..).find(|&byte| byte != self.lf && Some(byte) != self.cr).unwrap_or(0);
         let (whole, last) = simd::blocks(bytes, padding);
-        let mut block = whole.first().unwrap_or(&last);
-        for following in 1..=whole.len() + 1 {
-            let next = whole.get(following).unwrap_or(&last);
-            let lf = simd.equal(block, self.lf);
-            match self.cr.map_or(0, |cr| simd.equal(block, cr)) {
-                0 => visit(block, lf, 0),
-                cr => {
-                    let crlf = cr & (lf >> 1 | u64::from(next[0] == self.lf) << 63);
-                    visit(block, lf | cr ^ crlf, crlf);
-                }
+        let highest = self.lf.max(self.cr.unwrap_or(0)).min(127);
+        // Skipping takes a branch, which pays only where lines are long enough to predict it.
+        let mut plain = 0;
+        for block in whole.iter().take(SAMPLED) {
+            plain += usize::from(simd.all_above(block, highest));
+        }
+        let skips = plain >= SAMPLED * 3 / 4;
+        let mut number = 0;
+        while number <= whole.len() {
+            while skips && number < whole.len() && simd.all_above(&whole[number], highest) {
+                number += 1;
             }
-            block = next;
+            let block = whole.get(number).unwrap_or(&last);
+            let (mut ends, mut crlf) = (simd.equal(block, self.lf), 0);
+            let cr = match self.cr {
+                Some(cr) => simd.equal(block, cr),
+                None => 0,
+            };
+            if cr != 0 {
+                let next = whole.get(number + 1).unwrap_or(&last)[0];
+                crlf = cr & (ends >> 1 | u64::from(next == self.lf) << 63);
+                ends |= cr ^ crlf;
+            }
+            visit(number, block, ends, crlf);
+            number += 1;
         }
     }
 }
@@ -76,7 +98,7 @@ impl Kernel for Count<'_> {
             simd,
             self.1,
             #[inline(always)]
-            |_, ends, _| count += ends.count_ones() as usize,
+            |_, _, ends, _| count += ends.count_ones() as usize,
         );
         count
     }
@@ -94,18 +116,17 @@ impl Kernel for Frame<'_> {
         let mut starts = Vec::with_capacity(bytes.len() / 16 + 2);
         starts.push(0);
         let (mut staged, mut count) = ([0; STAGED + BLOCK], 0);
-        let (mut base, mut non_ascii, mut crlfs) = (1, 0, 0);
+        let (mut non_ascii, mut crlfs) = (0, 0);
         line_ends.each_block(
             simd,
             bytes,
             #[inline(always)]
-            |block, ends, crlf| {
+            |number, block, ends, crlf| {
                 if count >= STAGED {
                     starts.extend_from_slice(&staged[..std::mem::take(&mut count)]);
                 }
                 let room = staged[count..].first_chunk_mut().expect("a block's worth is free");
-                count += simd::write_positions(ends, base, room);
-                base += BLOCK as u32;
+                count += simd::write_positions(ends, (number * BLOCK + 1) as u32, room);
                 non_ascii |= simd.non_ascii(block);
                 crlfs += crlf.count_ones() as usize;
             },

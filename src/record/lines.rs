@@ -132,12 +132,19 @@ mod tests {
     #[test]
     fn the_simd_scan_agrees_with_the_plain_search() {
         let mut random = fastrand::Rng::with_seed(2);
-        let alphabets: [&[&[u8]]; 3] =
-            [&[b"\n", b"\r", b"a", b"\0", b"\xff"], &[b"\r\n", b"abc"], &[b"\n"]];
+        let alphabets: [&[&[u8]]; 5] = [
+            &[b"\n", b"\r", b"a", b"\0", b"\xff"],
+            &[b"\r\n", b"abc"],
+            &[b"\n"],
+            &[&[b'a'; 701], b"\r", b"\n"],
+            &[&[b'a'; 300], &[b'b'; 1023], b"\xff", b"\r\n"],
+        ];
         for round in 0..3000 {
             let lines = lines([None, None, Some(&b"\0"[..]), Some(b"\r")][round % 4]);
-            let alphabet = alphabets[round % 3];
-            let pieces = (0..random.usize(..700)).map(|_| alphabet[random.usize(..alphabet.len())]);
+            let alphabet = alphabets[round % 5];
+            let most = if round % 5 < 3 { 700 } else { 12 };
+            let pieces =
+                (0..random.usize(..most)).map(|_| alphabet[random.usize(..alphabet.len())]);
             let bytes = pieces.collect::<Vec<_>>().concat();
             let window = Window { bytes: &bytes, offset: 0, at_end: true };
             let expected = lines.frame_one_by_one(window);

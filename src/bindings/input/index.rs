@@ -25,6 +25,18 @@ pub struct RecordIndex {
     path: Option<PathBuf>,
 }
 
+impl RecordIndex {
+    fn number(&self, index: &Bound<'_, PyAny>) -> PyResult<u64> {
+        let records = i128::from(self.index.records());
+        match index.extract::<i128>()? {
+            index if (-records..records).contains(&index) => Ok(index.rem_euclid(records) as u64),
+            index => {
+                Err(PyIndexError::new_err(format!("there is no record {index} among {records}")))
+            }
+        }
+    }
+}
+
 #[pymethods]
 impl RecordIndex {
     #[new]
@@ -60,15 +72,19 @@ impl RecordIndex {
         FileFormat::derive(self.format.bind(py), self.format.get().format()?.over(input))
     }
 
-    fn take<'py>(&self, indices: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
-        let (py, records) = (indices.py(), self.index.records() as i128);
-        let number = |index: PyResult<Bound<'_, PyAny>>| match index?.extract::<i128>()? {
-            index if (-records..records).contains(&index) => Ok(index.rem_euclid(records) as u64),
-            index => {
-                Err(PyIndexError::new_err(format!("there is no record {index} among {records}")))
-            }
+    fn get<'py>(&self, index: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, number) = (index.py(), self.number(index)?);
+        let Some(Picks { batch, file, .. }) = released(py, || Ok(self.index.get(number)))? else {
+            return self.take(PyList::new(py, [number])?.as_any())?.get_item(0);
         };
-        let numbers = indices.try_iter()?.map(number).collect::<PyResult<Vec<_>>>()?;
+        let path = self.format.get().format()?.with_path.then(|| path_object(py, &file.path));
+        objects::record(py, &batch, [None; 2], path.as_ref(), 0)
+    }
+
+    fn take<'py>(&self, indices: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
+        let py = indices.py();
+        let numbers = indices.try_iter()?.map(|index| self.number(&index?));
+        let numbers = numbers.collect::<PyResult<Vec<_>>>()?;
         // Each request's number and its place in the answer, in file order.
         let mut requests: Vec<(u64, usize)> = numbers.into_iter().zip(0..).collect();
         let mut take = released(py, || {

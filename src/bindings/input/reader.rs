@@ -19,6 +19,7 @@ use super::{lines, warn_of_skipped};
 use crate::batch::{Column, Position};
 use crate::bindings::released::released;
 use crate::input::{Bookmark, Delivery, Scan};
+use crate::parallel::process_id;
 
 /// Some consecutive records of a ready batch.
 pub type Piece = (Arc<Ready>, Range<usize>);
@@ -97,7 +98,7 @@ pub fn path_object<'py>(py: Python<'py>, path: &std::ffi::OsStr) -> Bound<'py, P
 impl RecordReader {
     pub fn new(format: Format) -> Self {
         let (demand, cursor) = (Arc::new(Demand::new(format)), GilCell::new(Cursor::default()));
-        Self { demand, cursor, scan: Mutex::new(None), process: std::process::id() }
+        Self { demand, cursor, scan: Mutex::new(None), process: process_id() }
     }
 
     /// The next record if it is already here and plain; otherwise `__next__` must do the work.
@@ -152,7 +153,7 @@ impl RecordReader {
                 return Err(PyValueError::new_err("the reader is closed"));
             } else if enough || ended {
                 return Ok(());
-            } else if self.process != std::process::id() {
+            } else if self.process != process_id() {
                 let message = "this reader was opened before a fork; open another in this process";
                 return Err(PyRuntimeError::new_err(message));
             }

@@ -7,9 +7,10 @@ use bzip2::bufread::BzDecoder;
 use mibz2::bits::Bits;
 use mibz2::block::{END_MAGIC, Item, Symbols, read_item};
 use mibz2::bwt::{InverseBwt, Segmented};
-use mibz2::{ErrorKind, Kernels, crc, mtf, rle};
+use mibz2::{ErrorKind, Kernels, crc, rle};
 
 use super::markers::{MARKER_BITS, bits_at};
+use super::move_to_front;
 
 /// A block's runs can expand to 45 MB. Past this size they are expanded only as they are read.
 const LONGEST_HELD: usize = 2 << 20;
@@ -52,8 +53,8 @@ pub fn decode(bytes: &[u8], bit: u64) -> Result<Block, ErrorKind> {
         } else {
             scratch.parse(bytes, bit)?
         };
-        let mut counts = [0; 256];
-        let packed_size = mtf::mtf(&symbols, &mut scratch.last_column, &mut counts, kernels)?;
+        let (last_column, counts) = move_to_front::undo(&symbols, &mut scratch.last_column)?;
+        let packed_size = last_column.len();
         let Symbols { crc: checksum, orig_ptr: origin, syms, .. } = symbols;
         scratch.symbols = syms;
         if origin as usize >= packed_size {
@@ -62,7 +63,7 @@ pub fn decode(bytes: &[u8], bit: u64) -> Result<Block, ErrorKind> {
         let contents = if randomised {
             decode_randomised(as_own_stream(bytes, bit, end, checksum))?
         } else {
-            scratch.inverse.invert(&scratch.last_column, &counts, origin, &mut scratch.packed);
+            scratch.inverse.invert(last_column, &counts, origin, &mut scratch.packed);
             expand(&scratch.packed, checksum, kernels)?
         };
         Ok(Block { stored_bits: end - bit, checksum, packed_size, contents })

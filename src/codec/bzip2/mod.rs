@@ -5,6 +5,7 @@
 
 mod block;
 pub(super) mod markers;
+mod move_to_front;
 
 use std::io::{self, Read, Write};
 use std::sync::Arc;

@@ -11,7 +11,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::parallel::{PerProcess, Workers, interrupt};
+use crate::parallel::{PerProcess, Workers, interrupt, process_id};
 
 /// Enough to decrypt what a fast network delivers.
 const MOST_THREADS: usize = 8;
@@ -96,15 +96,15 @@ pub struct Unforked<T> {
 
 impl<T> Unforked<T> {
     pub fn new(value: T) -> Self {
-        Self { process: std::process::id(), value: Some(value) }
+        Self { process: process_id(), value: Some(value) }
     }
 
     pub fn get(&self) -> Result<&T> {
-        self.value.as_ref().filter(|_| self.process == std::process::id()).ok_or_else(forked)
+        self.value.as_ref().filter(|_| self.process == process_id()).ok_or_else(forked)
     }
 
     pub fn get_mut(&mut self) -> Result<&mut T> {
-        self.value.as_mut().filter(|_| self.process == std::process::id()).ok_or_else(forked)
+        self.value.as_mut().filter(|_| self.process == process_id()).ok_or_else(forked)
     }
 }
 
@@ -114,7 +114,7 @@ fn forked() -> Error {
 
 impl<T> Drop for Unforked<T> {
     fn drop(&mut self) {
-        if self.process != std::process::id() {
+        if self.process != process_id() {
             std::mem::forget(self.value.take());
         }
     }

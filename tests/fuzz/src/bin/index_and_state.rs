@@ -34,6 +34,7 @@ fn look_up(stored: Vec<u8>, wanted: [u64; 3]) -> Result<()> {
     if let [first, .., last] = wanted[..] {
         read(&index.range(first..last)?.into(), Bookmark::default());
     }
+    wanted.iter().for_each(|&record| drop(index.get(record)));
     let (count, mut take, mut found) = (wanted.len(), index.take(wanted)?, 0);
     while let picks @ [_, ..] = &take.next_picks(1 << 20)?[..] {
         found += picks.iter().map(|picks| picks.records.len()).sum::<usize>();
