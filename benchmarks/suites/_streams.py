@@ -8,6 +8,7 @@ from functools import partial
 
 RECORD_LENGTH = 100
 _WORTH_THREADS = 100_000  # compressed bytes
+_LZ4_CHUNK = 261_100  # the most that Hadoop puts in one
 
 
 def _hadoop_blocks(data, decode):
@@ -62,7 +63,9 @@ def reading(path):
 
     if extension == ".snappy":
         return io.BytesIO(_hadoop_blocks(data, lambda chunk, _: snappy.decompress_raw(chunk)))
-    return io.BytesIO(_hadoop_blocks(data, lz4.decompress_block))
+    return io.BytesIO(
+        _hadoop_blocks(data, lambda chunk, left: lz4.decompress_block(chunk, min(left, _LZ4_CHUNK)))
+    )
 
 
 def values(name, path):

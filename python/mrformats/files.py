@@ -145,7 +145,8 @@ class SequenceFileInputFormat(_native.SequenceFileInputFormat, FileInputFormat):
 
     def header(self) -> SequenceHeader:
         """The classes, the compression and the metadata of the first file."""
+        key_class, value_class, codec, compression_type, metadata = self._sequence_header()
+        # Only now, since the command line asks this of every text file too.
         from .sequence_header import SequenceHeader
 
-        key_class, value_class, codec, compression_type, metadata = self._sequence_header()
         return SequenceHeader(key_class, value_class, codec, compression_type, dict(metadata))

@@ -210,6 +210,7 @@ impl Storage {
 
 /// `s3` of `s3://bucket/key`; `None` for a local path.
 pub fn scheme(path: &OsStr) -> Option<&str> {
-    let (scheme, _) = path.to_str()?.split_once("://")?;
-    (scheme.len() > 1 && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric())).then_some(scheme)
+    let bytes = path.as_encoded_bytes();
+    let length = bytes.iter().position(|byte| !byte.is_ascii_alphanumeric())?;
+    (length > 1 && bytes[length..].starts_with(b"://")).then(|| path.to_str()?.get(..length))?
 }
