@@ -206,3 +206,12 @@ def test_the_manuals_examples_run_and_it_names_every_flag(run, tmp_path):
     flags = set(re.findall(r"(?m)^  (?:-\w.*?, )?(--[\w-]+)", run("wordcount -h")[1].decode()))
     page = PAGE.read_text(encoding="utf-8")
     assert len(flags) > 20 and [flag for flag in flags if flag not in page] == []
+
+
+def test_cat_gives_escaped_bytes_back(run):
+    assert run("cat bad --errors surrogateescape") == (0, b"ok\n\xff\n", "")
+
+
+@pytest.mark.parametrize("line", ["wordcount a -", "wordcount a --top -1"])
+def test_word_count_refuses_what_it_would_misread(run, line):
+    assert run(line)[:2] == (1, b"") and not os.path.exists("-")

@@ -274,3 +274,13 @@ committer.abort_job()
     said = python(code, out, compression, stdout=subprocess.PIPE, text=True).communicate()[0]
     assert said.split() == [str(errno.EFBIG), "part-r-00000", "ValueError", "RuntimeError"]
     assert (files(out), os.listdir(out.parent)) == (OLD, ["out"])
+
+
+def test_a_check_leaves_a_job_whose_steps_run_in_short_lived_processes(out):
+    output = mr.TextOutputFormat(out)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        process.submit(output.get_output_committer().setup_job).result()
+    attempt(output, 0, 0)
+    mr.TextOutputFormat(out).check_output_specs()
+    output.get_output_committer().commit_job()
+    assert files(out) == text_parts([[(0, 0)]])

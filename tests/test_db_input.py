@@ -302,7 +302,7 @@ POSTGRES_VALUES = [
         pa.timestamp("us", "UTC"),
         dt.datetime(2027, 1, 1, tzinfo=dt.timezone.utc),
     ),
-    ("'2 days'::interval", pa.month_day_nano_interval(), (0, 2, 0)),
+    ("'2 days'::interval", pa.duration("us"), dt.timedelta(2)),
     ("'{\"a\": null}'::jsonb", pa.string(), '{"a": null}'),
     (f"'{'1' * 32}'::uuid", pa.string(), "11111111-1111-1111-1111-111111111111"),
     ("ARRAY[1, NULL]", pa.list_(pa.int32()), [1, None]),
@@ -424,3 +424,31 @@ def test_without_the_extras_the_error_says_what_to_install():
     said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert "mrformats[db]" in said.stdout
     assert "mrformats[hbase]" in said.stdout
+
+
+def test_a_parent_table_resumes_among_its_childrens_repeated_keys(pg):
+    pg.create("id INTEGER PRIMARY KEY", [(1,), (2,)])
+    pg.sql("CREATE TABLE child () INHERITS (t)", "INSERT INTO child VALUES (1), (2)")
+    fmt = mr.DBInputFormat(pg.url, table="t")
+    with iter(fmt) as reader:
+        next(reader)
+        assert [key for key, _ in fmt.remaining([reader.state_dict()])] == [1, 2, 2]
+
+
+def test_an_array_key_gives_every_row(pg):
+    pg.create("a INTEGER[]", [([n, n],) for n in range(9)])
+    fmt = mr.DBInputFormat(pg.url, table="t", split_by="a", num_splits=3)
+    assert [key for key, _ in fmt] == [[n, n] for n in range(9)]
+
+
+def test_an_interval_with_months_is_text(pg):
+    fmt = mr.DBInputFormat(pg.url, query="SELECT interval '1 month 1 day' AS d")
+    assert fmt.to_arrow()["d"].to_pylist() == ["1 mon 1 day"]
+
+
+def test_a_join_keeps_decimals_that_its_first_rows_do_not_show(pg):
+    pg.create("id INTEGER PRIMARY KEY, v NUMERIC")
+    pg.sql("INSERT INTO t SELECT i, 1.5 FROM generate_series(1, 5000) i UNION SELECT 9999, 100.25")
+    fmt = mr.DBInputFormat(pg.url, table="t")
+    last = mr.CompositeInputFormat("inner", fmt, fmt).to_arrow()["value"][-1].as_py()
+    assert last["_1"]["v"] == Decimal("100.25")

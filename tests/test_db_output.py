@@ -294,3 +294,32 @@ def test_specs_are_checked(db):
         mr.DBOutputFormat(db.url, table="nope").check_output_specs()
     with pytest.raises(ValueError, match="no column 'nope'"):
         mr.DBOutputFormat(db.url, table="t", columns=["nope"]).check_output_specs()
+
+
+def test_a_named_pandas_index_is_written(db):
+    db.create("id INTEGER, v VARCHAR(5)")
+    frame = pd.DataFrame({"v": list("abc")}, pd.RangeIndex(10, 40, 10, name="id"))
+    mr.DBOutputFormat(db.url, table="t").write(frame)
+    assert db.rows() == [(10, "a"), (20, "b"), (30, "c")]
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+@pytest.mark.parametrize("text", ["é", "é".encode()])
+def test_postgres_takes_whole_floats_and_bytes_as_meant(pg, as_table, text):
+    pg.create("n BIGINT, s TEXT")
+    rows = [{"n": 1.7e12, "s": text}, {"n": None, "s": None}]
+    output = mr.DBOutputFormat(pg.url, table="t")
+    output.write(pa.Table.from_pylist(rows) if as_table else rows)
+    assert pg.rows() == [(1_700_000_000_000, "é"), (None, None)]
+    with pytest.raises(mr.DatabaseError):
+        output.write(pa.table({"n": [1.5], "s": [text]}) if as_table else [(1.5, text)])
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_json_strings_and_intervals_survive_a_copy(pg, as_table):
+    columns = "id INTEGER, j JSONB, d INTERVAL"
+    pg.create(columns, [(1, '"123"', "1.5 seconds"), (2, '{"a": "b"}', "-2 days")], "source")
+    pg.create(columns)
+    source = mr.DBInputFormat(pg.url, table="source")
+    mr.DBOutputFormat(pg.url, table="t").write(source.to_polars() if as_table else source)
+    assert pg.rows() == pg.rows("source")

@@ -453,3 +453,32 @@ def test_entries_are_the_same_at_any_split_size(tmp_path, seed):
     for size in (1, 2, 3, 7, 1000):
         fmt = text(tmp_path, data, record_start=r"\d\d ", max_split_size=size)
         assert by_splits(fmt) == fmt.collect() == fmt.index()[:] == expected
+
+
+def test_n_line_splits_of_what_remains_repeat_no_record(tmp_path):
+    (tmp_path / "a").write_bytes(b"a\n")
+    (tmp_path / "b").write_bytes(b"b\nc\n")
+    fmt = mr.NLineInputFormat(tmp_path)
+    reader = iter(fmt)
+    next(reader)
+    rest = fmt.remaining([reader.state_dict()])
+    splits = [list(rest.create_record_reader(split)) for split in rest.get_splits()]
+    assert splits == [[(0, "b")], [(2, "c")]]
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.gz"])
+def test_only_a_wanted_record_can_fail_a_lookup(tmp_path, name):
+    data = b"a\n\xff\nb\n\xff\nc\n"
+    (tmp_path / name).write_bytes(gzip.compress(data) if name == "a.gz" else data)
+    index = mr.TextInputFormat(tmp_path / name).index()
+    assert index.take([4, 0, 2]) == [(8, "c"), (0, "a"), (4, "b")]
+    with pytest.raises(mr.DecodeError) as caught:
+        index.take([0, 3])
+    assert caught.value.offset == 6
+
+
+def test_an_index_finds_a_records_number(tmp_path):
+    index = text(tmp_path, b"a\nb\nc\n").index()
+    assert [index.index((2, "b")), index.index((4, "c"), -2)] == [1, 2]
+    with pytest.raises(ValueError):
+        index.index((4, "c"), 0, 2)

@@ -144,3 +144,9 @@ def test_with_path_follows_records_through_mappers(tmp_path):
     expected = [(str(a), "x", 1), (str(a), "y", 1), (str(b), "z", 1)]
     assert fmt.with_path().collect() == fmt.with_path().to_polars().rows() == expected
     assert [r for i in range(2) for r in fmt.shard(i, 2).with_path()] == expected
+
+
+def test_a_mapper_that_returns_one_record_is_refused(tmp_path):
+    fmt = mr.MultipleInputs([(text(tmp_path / "a", ["x"]), lambda key, line: (line, 1))])
+    with pytest.raises(TypeError, match="yields records"):
+        fmt.collect()

@@ -295,3 +295,10 @@ def test_a_failing_arrow_stream_publishes_nothing(written, tmp_path):
 def test_an_input_format_gives_the_same_bytes_either_way(written):
     fmt = Squares(3)
     assert written(fmt) == written(fmt.to_arrow()) == lines(fmt)
+
+
+def test_a_pandas_index_is_a_first_column_only_if_it_has_a_name(written):
+    frame = pytest.importorskip("pandas").DataFrame({"k": list("aabc"), "n": [1, 2, 0, 3]})
+    assert written(frame.query("n > 0")) == b"a\t1\na\t2\nc\t3\n"
+    assert written(frame.groupby("k").sum()) == b"a\t3\nb\t0\nc\t3\n"
+    assert written(frame.set_index("k", drop=False)[2:]) == b"b\t0\nc\t3\n"

@@ -162,3 +162,12 @@ def test_compression_type_is_ignored_without_compression(written, oracle):
 def test_a_bad_option_is_refused_at_once(tmp_path, options):
     with pytest.raises((ValueError, TypeError)):
         mr.SequenceFileOutputFormat(tmp_path / "out", **options)
+
+
+def test_an_empty_first_part_does_not_decide_the_columns(tmp_path):
+    for name, records in [("a", []), ("b", [(1, "x")]), ("c", [])]:
+        mr.SequenceFileOutputFormat(tmp_path / name, compression_type=None).write(records)
+    fmt = mr.SequenceFileInputFormat(tmp_path / "*")
+    assert fmt.to_arrow().to_pylist() == [{"key": 1, "value": "x"}]
+    assert fmt.header().key_class == IO + "LongWritable"
+    assert {fmt.shard(n, 3).to_arrow().schema for n in range(3)} == {fmt.to_arrow().schema}

@@ -6,6 +6,8 @@ import multiprocessing
 import os
 import pickle
 import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -228,9 +230,27 @@ class TestWriting:
             write_attempt(job, task, 0, ["x"])
             job.get_output_committer().commit_task(task)
         jobs[0].get_output_committer().commit_job()
-        with pytest.raises((FileExistsError, RuntimeError)):
+        with pytest.raises(FileExistsError):
             jobs[1].get_output_committer().commit_job()
         assert place.names() == [SUCCESS, PART]
+
+    @pytest.mark.parametrize("attempt", range(3))
+    def test_of_two_commits_at_once_one_wins(self, place, attempt):
+        jobs, barrier = [place.output(), place.output()], threading.Barrier(2)
+        for task, job in enumerate(jobs):
+            job.get_output_committer().setup_job()
+            write_attempt(job, task, 0, ["x"])
+            job.get_output_committer().commit_task(task)
+
+        def commit(job):
+            barrier.wait()
+            job.get_output_committer().commit_job()
+
+        with ThreadPoolExecutor(2) as pool:
+            errors = [done.exception() for done in [pool.submit(commit, job) for job in jobs]]
+        winner = errors.index(None)
+        assert isinstance(errors[1 - winner], FileExistsError)
+        assert place.names() == [SUCCESS, f"{PART[:-1]}{winner}"]
 
     def test_a_writer_that_outlives_its_job_leaves_nothing(self, place):
         output = place.output()

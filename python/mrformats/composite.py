@@ -101,7 +101,10 @@ class CompositeInputFormat(InputFormat):
         """Taken from the sources, since a side can be absent from any number of first rows."""
         from .generic.arrow import infer_schema, pa, struct_names, widen
 
-        schemas = [infer_schema(fmt, self._columns()) for fmt in self._formats]
+        schemas = [
+            _with_declared_decimals(infer_schema(fmt, self._columns()), fmt)
+            for fmt in self._formats
+        ]
         if self._op == "override":
             return widen(*schemas)
         types = [schema.field("value").type for schema in schemas]
@@ -114,6 +117,23 @@ class CompositeInputFormat(InputFormat):
 
     def _tracks_changes(self) -> bool:
         return all(fmt._tracks_changes() for fmt in self._formats)
+
+
+def _with_declared_decimals(schema: Any, source: InputFormat) -> Any:
+    """A table knows how many digits its columns have, which its first rows may not show."""
+    from .generic.arrow import pa
+
+    row = schema.field("value").type
+    if not (pa.types.is_struct(row) and any(pa.types.is_decimal(field.type) for field in row)):
+        return schema
+    declared = source._arrow_schema().types
+    if len(declared) != row.num_fields:
+        return schema
+    fields = [
+        field.with_type(kind) if pa.types.is_decimal(kind) else field
+        for field, kind in zip(row, declared, strict=True)
+    ]
+    return schema.set(1, pa.field("value", pa.struct(fields)))
 
 
 @dataclass(frozen=True)

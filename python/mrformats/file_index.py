@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -40,6 +41,12 @@ class FileIndex(Sequence[Any]):
         if isinstance(at, slice):
             return self._native.take(range(len(self))[at])
         return self._native.get(at)
+
+    def index(self, value: Any, start: int = 0, stop: int | None = None) -> int:
+        """The number of the first record that equals `value`, found by reading forward."""
+        numbers = range(len(self))[start:stop]
+        with iter(self._range(numbers.start, max(numbers.start, numbers.stop))) as records:
+            return numbers.start + operator.indexOf(records, value)
 
     def take(self, indices: Iterable[int]) -> list[Any]:
         """The records with these numbers, in the order given. They are read in parallel."""

@@ -144,7 +144,7 @@ class SequenceFileInputFormat(_native.SequenceFileInputFormat, FileInputFormat):
     """
 
     def header(self) -> SequenceHeader:
-        """The classes, the compression and the metadata of the first file."""
+        """The classes, compression and metadata of the first file, or of one with records."""
         key_class, value_class, codec, compression_type, metadata = self._sequence_header()
         # Only now, since the command line asks this of every text file too.
         from .sequence_header import SequenceHeader

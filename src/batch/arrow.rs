@@ -49,7 +49,9 @@ impl Batch {
 
     /// `column` as the `wanted` type: its `arrow_type`, the view type of that, or any map type.
     pub fn array(&self, column: &Column, wanted: &DataType) -> Result<ArrayRef> {
-        if let Column::Nested(maps) = column {
+        if self.is_empty() {
+            return Ok(arrow_array::new_empty_array(wanted));
+        } else if let Column::Nested(maps) = column {
             return arrow_nested::array(maps.iter().map(|map| &**map).collect(), wanted);
         }
         let own = column.arrow_type();
@@ -75,7 +77,8 @@ impl Batch {
         let checked = strings.content != Content::Surrogates;
         if !checked && let Some(bad) = strings.iter().position(|text| str::from_utf8(text).is_err())
         {
-            let cause = "Arrow strings cannot hold lone surrogates; pass errors=\"replace\"";
+            let cause =
+                "Arrow and NumPy strings cannot hold lone surrogates; pass errors=\"replace\"";
             return Err(Error::new(ErrorKind::Decode, cause).at(self.offset(bad)));
         }
         if strings.data.len() > i32::MAX as usize {

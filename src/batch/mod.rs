@@ -6,6 +6,7 @@ mod buffer;
 mod fixed;
 mod layout;
 mod pack;
+mod repair;
 mod sequence;
 mod text;
 
@@ -16,6 +17,7 @@ use arrow_buffer::ScalarBuffer;
 pub use buffer::Buffer;
 use bytes::Bytes;
 pub use layout::{Depth, Layout, Limits, Parsed, Parser, Skipped};
+pub use repair::{Utf8Repair, unescaped};
 pub use sequence::SequenceMode;
 use serde::{Deserialize, Serialize};
 pub use text::{Delimiter, ForeignDecoder, TextLayout};

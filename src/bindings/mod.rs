@@ -1,6 +1,7 @@
 //! The Python edge: the only folder that names pyo3 or numpy.
 
 mod error;
+mod exit;
 mod input;
 mod join;
 mod output;
@@ -18,6 +19,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<join::Join>()?;
+    exit::register(module)?;
     input::register(module)?;
     output::register(module)?;
     module.add_class::<storage::PyStorage>()?;

@@ -10,7 +10,7 @@ use arrow_array::{BinaryArray, Int64Array};
 use rayon::prelude::*;
 use table::Table;
 
-use crate::batch::{Batch, Column, Content, Parser};
+use crate::batch::{Batch, Column, Content, Parser, unescaped};
 use crate::error::{Error, Result};
 use crate::input::Digest;
 use crate::parallel::{Workers, interrupt};
@@ -105,20 +105,6 @@ impl Digest for WordCounter {
         }
         self.add_text(&text);
         (true, 0)
-    }
-}
-
-/// Gives back the bytes that `surrogateescape` turned into U+DC80 to U+DCFF.
-fn unescaped(mut text: &[u8]) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(text.len());
-    loop {
-        let byte;
-        (byte, text) = match *text {
-            [0xed, high @ (0xb2 | 0xb3), low, ref rest @ ..] => (high << 6 | low & 0x3f, rest),
-            [byte, ref rest @ ..] => (byte, rest),
-            [] => return bytes,
-        };
-        bytes.push(byte);
     }
 }
 

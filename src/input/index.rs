@@ -10,7 +10,7 @@ use super::opening::Opened;
 use super::plan::Cuts;
 use super::{Input, Records, Scan};
 use crate::batch::{Batch, Depth, Position, Skipped};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::parallel::interrupt;
 use crate::split::Segment;
 use crate::storage::{FileInfo, LocalStore, Store, scheme};
@@ -111,7 +111,11 @@ impl Index {
     }
 
     /// Starts reading the `wanted` records, whose numbers must rise and be under `records()`.
-    pub fn take(&self, wanted: Vec<u64>) -> Result<Take> {
+    pub fn take(&self, wanted: Vec<u64>) -> Result<Take<'_>> {
+        self.take_with_gaps(wanted, PLAIN_GAP)
+    }
+
+    fn take_with_gaps(&self, wanted: Vec<u64>, plain_gap: u64) -> Result<Take<'_>> {
         let mut pages = self.pages(wanted.len());
         let mut runs = Vec::<Run>::new();
         for (count, &record) in wanted.iter().enumerate() {
@@ -124,7 +128,9 @@ impl Index {
                 .then(|| self.position(&mut pages, record + 1))
                 .transpose()?;
             match runs.last_mut() {
-                Some(run) if run.segment == segment && self.reads_on(run, from) => run.to = to,
+                Some(run) if run.segment == segment && self.reads_on(run, from, plain_gap) => {
+                    run.to = to
+                }
                 _ => runs.push(Run { segment, first: record, from, to }),
             }
         }
@@ -134,14 +140,14 @@ impl Index {
         let input = Arc::new(self.input.with_segments(runs.iter().map(narrow).collect()));
         let scan = input.scan(Arc::new(Records(Depth::Decoded)));
         let upcoming = runs.iter().map(|run| run.first).collect();
-        Ok(Take { input, scan, upcoming, wanted, found: 0 })
+        Ok(Take { index: self, input, scan, upcoming, wanted, found: 0 })
     }
 
-    fn reads_on(&self, run: &Run, next: Position) -> bool {
+    fn reads_on(&self, run: &Run, next: Position, plain_gap: u64) -> bool {
         let segment = &self.input.segments[run.segment];
         let gap = next.offset.saturating_sub(run.to.map_or(0, |to| to.offset));
         match self.input.spec.codec(&segment.file) {
-            None => gap <= PLAIN_GAP,
+            None => gap <= plain_gap,
             Some(_) if gap <= CHECKPOINT_GAP => true,
             Some(_) => match self.input.cuts(segment) {
                 Cuts::AtCheckpoints(checkpoints) => {
@@ -203,7 +209,8 @@ struct Run {
     to: Option<Position>,
 }
 
-pub struct Take {
+pub struct Take<'a> {
+    index: &'a Index,
     input: Arc<Input>,
     scan: Scan<Batch>,
     /// For each run, the number of the next record to arrive.
@@ -219,14 +226,22 @@ pub struct Picks {
     pub records: Vec<usize>,
 }
 
-impl Take {
+impl Take<'_> {
     /// The next picks, up to about `weight` bytes of them; none once all are found.
     pub fn next_picks(&mut self, mut weight: usize) -> Result<Vec<Picks>> {
         let mut picks = Vec::new();
         while weight > 0 && self.found < self.wanted.len() {
             let gone =
                 || Error::changed("an indexed record is gone; make the format and its index again");
-            let Some(delivery) = self.scan.next_delivery()? else {
+            let delivery = match self.scan.next_delivery() {
+                // The bad record may be one that only lies between wanted ones, so start after it.
+                Err(error) if matches!(error.kind(), ErrorKind::Decode) && self.found > 0 => {
+                    *self = self.index.take_with_gaps(self.wanted.split_off(self.found), 0)?;
+                    continue;
+                }
+                delivery => delivery?,
+            };
+            let Some(delivery) = delivery else {
                 return Err(gone().in_file(&self.input.segments[self.upcoming.len() - 1].file.path));
             };
             let (batch, file) =

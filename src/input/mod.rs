@@ -1,6 +1,7 @@
 //! The pipeline: segments of files go through storage, a codec and a parser, and come out in order.
 
 mod cutter;
+mod growth;
 mod index;
 mod index_file;
 mod index_pages;
@@ -91,8 +92,8 @@ impl Spec {
 pub struct Input {
     pub spec: Arc<Spec>,
     pub segments: Vec<Segment>,
-    /// The first file listed. Its header stands for all, even in a share that holds none of it.
-    pub first_file: Option<Arc<FileInfo>>,
+    /// The first and the largest file listed. They stand for all, even in a share that holds neither.
+    pub samples: Vec<Arc<FileInfo>>,
     /// The total of the segments' ranges.
     pub length: u64,
     checkpoints: Option<Arc<CheckpointFile>>,
@@ -111,12 +112,14 @@ impl Input {
     pub fn new(spec: Arc<Spec>, segments: Vec<Segment>, checkpoints: Option<PathBuf>) -> Self {
         let checkpoints =
             checkpoints.map(|path| Arc::new(CheckpointFile { path, opened: OnceLock::new() }));
-        let first_file = segments.first().map(|segment| segment.file.clone());
+        let files = || segments.iter().map(|segment| &segment.file);
+        let samples =
+            files().take(1).chain(files().max_by_key(|file| file.size)).cloned().collect();
         Self {
             spec,
             length: total_length(&segments),
             segments,
-            first_file,
+            samples,
             checkpoints,
             shares: Vec::new(),
             fingerprint: OnceLock::new(),
@@ -125,8 +128,8 @@ impl Input {
 
     /// Other segments, read in the same way.
     pub fn with_segments(&self, segments: Vec<Segment>) -> Self {
-        let (checkpoints, first_file) = (self.checkpoints.clone(), self.first_file.clone());
-        Self { checkpoints, first_file, ..Self::new(self.spec.clone(), segments, None) }
+        let (checkpoints, samples) = (self.checkpoints.clone(), self.samples.clone());
+        Self { checkpoints, samples, ..Self::new(self.spec.clone(), segments, None) }
     }
 
     /// A range that the user chose, of a file as it is now.

@@ -28,7 +28,9 @@ impl Input {
             splits.extend(
                 open.take_if(|group| group.segment != segment).map(|last| self.split(last)),
             );
-            if range.is_empty() || batch.is_empty() && range.start > 0 {
+            // As in Hadoop, a file that holds only a byte order mark still has a split.
+            let starts_file = range.start == 0 && self.segments[segment].from.is_none();
+            if range.is_empty() || batch.is_empty() && !starts_file {
                 continue;
             }
             let before = |record| Position { anchor, ..batch.position_before(record) };

@@ -16,7 +16,7 @@ use crate::split::Segment;
 use crate::storage::FileInfo;
 
 impl Input {
-    /// The header of the first file, which must be a SequenceFile.
+    /// The header of a SequenceFile that stands for all.
     pub fn sequence_header(&self) -> Result<Header> {
         let file =
             self.file_to_sample()?.ok_or(Error::invalid("there are no files, so no header"))?;
@@ -39,7 +39,7 @@ impl Input {
         };
         let mut batch = parser.parse(Bytes::new(), 0, Depth::Decoded).batch;
         if [&batch.key, &batch.value].iter().any(|column| matches!(column, Column::Nested(_))) {
-            let whole = self.first_file.iter().cloned().map(Segment::whole).collect();
+            let whole = self.file_to_sample()?.into_iter().cloned().map(Segment::whole).collect();
             let mut scan =
                 Arc::new(self.with_segments(whole)).scan(Arc::new(Records(Depth::Decoded)));
             while batch.is_empty()
@@ -51,8 +51,15 @@ impl Input {
         Ok([&batch.key, &batch.value].map(Column::arrow_type))
     }
 
-    fn file_to_sample(&self) -> Result<Option<&FileInfo>> {
+    /// One with records if there is any, since an empty part's classes are only a guess.
+    fn file_to_sample(&self) -> Result<Option<&Arc<FileInfo>>> {
         self.refuse_pipes("looked into before it is read")?;
-        Ok(self.first_file.as_deref())
+        for file in self.samples.iter().chain(self.segments.iter().map(|segment| &segment.file)) {
+            let (stored, parser) = self.spec.open_file(file, 0..0).in_file(&file.path)?;
+            if stored.size() > parser.boundaries().first_record() {
+                return Ok(Some(file));
+            }
+        }
+        Ok(self.samples.first())
     }
 }

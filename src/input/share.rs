@@ -1,6 +1,7 @@
 //! Shares of an input, and what is left of them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::plan::Cuts;
 use super::{Input, State};
@@ -41,13 +42,13 @@ impl Input {
     }
 
     /// What is unread, given the state of a reader of each share. Shares may be shares of shares.
-    pub fn remaining(&self, states: &[State]) -> Result<Self> {
+    pub fn remaining(self: &Arc<Self>, states: &[State]) -> Result<Self> {
         let mut segments = Vec::new();
         self.add_unread(states.iter().collect(), &mut segments)?;
         Ok(self.with_segments(segments))
     }
 
-    fn add_unread(&self, states: Vec<&State>, unread: &mut Vec<Segment>) -> Result<()> {
+    fn add_unread(self: &Arc<Self>, states: Vec<&State>, unread: &mut Vec<Segment>) -> Result<()> {
         let depth = self.shares.len();
         if let Some(state) = states.iter().find(|state| state.shares.len() <= depth) {
             let bookmark = self.bookmark(state)?;
@@ -80,7 +81,7 @@ impl Input {
         for index in 0..count {
             let missing =
                 || Error::invalid(format!("the state of share {index} of {count} is missing"));
-            self.shard(index, count)?
+            Arc::new(self.shard(index, count)?)
                 .add_unread(by_share.remove(&index).ok_or_else(missing)?, unread)?;
         }
         Ok(())

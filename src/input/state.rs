@@ -1,9 +1,12 @@
 //! A reader's place, as users store it.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
 use super::Input;
+use super::growth::Growth;
 use crate::batch::Position;
 use crate::error::{Error, Result};
 use crate::split::Segment;
@@ -25,6 +28,8 @@ pub struct State {
     options: String,
     pub(super) shares: Vec<(usize, usize)>,
     bookmark: Bookmark,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    growth: Option<Growth>,
 }
 
 impl State {
@@ -48,14 +53,16 @@ impl State {
 }
 
 impl Input {
-    pub fn state(&self, bookmark: Bookmark) -> Result<State> {
+    /// `last_size` is that of the record before `bookmark`, if it is known.
+    pub fn state(&self, bookmark: Bookmark, last_size: Option<usize>) -> Result<State> {
         self.refuse_pipes("resumed")?;
         let (files, options) = (self.files_fingerprint().into(), self.options_fingerprint());
-        Ok(State { version: VERSION, files, options, shares: self.shares.clone(), bookmark })
+        let (shares, growth) = (self.shares.clone(), self.growth(last_size));
+        Ok(State { version: VERSION, files, options, shares, bookmark, growth })
     }
 
     /// Where `state` stands, if it came from these very records.
-    pub fn bookmark(&self, state: &State) -> Result<Bookmark> {
+    pub fn bookmark(self: &Arc<Self>, state: &State) -> Result<Bookmark> {
         self.refuse_pipes("resumed")?;
         let Bookmark { segment, position } = state.bookmark;
         let sound = |at: Position| {
@@ -66,6 +73,9 @@ impl Input {
             "the state is from a format with other options".into()
         } else if state.files == self.files_fingerprint() {
             match segment <= self.segments.len() && position.is_none_or(sound) {
+                true if let Some(growth) = &state.growth => {
+                    return self.after_growth(growth, state.bookmark);
+                }
                 true => return Ok(state.bookmark),
                 false => "the state is damaged".into(),
             }

@@ -64,6 +64,13 @@ impl Store for LocalStore {
         let file = File::open(&listed.path).in_file(&listed.path)?;
         let now = describe(OsString::new(), &file.metadata().in_file(&listed.path)?);
         listed.check_unchanged(&now, access.growing)?;
+        if now.size == 0
+            && platform::read_exact_at(&file, &mut [0], 0).is_ok()
+            && file.metadata().is_ok_and(|later| later.len() == 0)
+        {
+            let cause = "it has contents but no size, as in /proc; pipe it in, or copy it first";
+            return Err(Error::invalid(cause).in_file(&listed.path));
+        }
         Ok(Arc::new(LocalFile { file, size: now.size }))
     }
 

@@ -114,3 +114,40 @@ def test_a_file_renamed_over_in_mid_read_is_never_mixed_in(tmp_path):
     firsts, error = until_error(batch.values[0][0] for batch in reader.batches())
     assert set(firsts) == {"l"}
     assert error is None or isinstance(error, mr.InputChangedError)
+
+
+@pytest.mark.parametrize(
+    ("options", "old", "added", "rest"),
+    [
+        ({}, b"a\nb\n", b"c\n", [(4, "c")]),
+        ({}, b"a\nb", b"\nc\n", [(4, "c")]),
+        ({}, b"a\nb\r", b"\nc\n", [(5, "c")]),
+        ({}, b"a\nb", b"B\nc\n", [(2, "bB"), (5, "c")]),
+        ({"record_start": "S"}, b"S1\n a\n", b" b\nS2\n", [(0, "S1\n a\n b"), (9, "S2")]),
+    ],
+)
+def test_a_live_log_resumes_with_nothing_lost(tmp_path, options, old, added, rest):
+    path = write(tmp_path / "a", old)
+    reader = iter(mr.TextInputFormat(path, growing=True, **options))
+    list(reader)
+    append(path, added)
+    state, fmt = reader.state_dict(), mr.TextInputFormat(path, growing=True, **options)
+    resumed = iter(fmt)
+    resumed.load_state_dict(state)
+    assert list(resumed) == through_splits(fmt.remaining([state])) == rest
+
+
+def test_a_state_is_refused_by_a_log_that_was_emptied_in_place(tmp_path):
+    path = write(tmp_path / "a", b"aa\nbb\n")
+    reader = iter(mr.TextInputFormat(path, growing=True))
+    list(reader)
+    state = reader.state_dict()
+    path.write_bytes(b"xxxxxxxx\nyy\n")
+    with pytest.raises(ValueError, match="emptied"):
+        mr.TextInputFormat(path, growing=True).remaining([state])
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/version"), reason="needs /proc")
+def test_a_file_with_contents_but_no_size_is_not_taken_for_empty():
+    with pytest.raises(ValueError, match="/proc/version.*no size"):
+        mr.TextInputFormat("/proc/version").count()

@@ -157,3 +157,20 @@ def test_a_delimiter_inside_a_character_leaves_two_undecodable_records(tmp_path)
     fmt = mr.TextInputFormat(write(tmp_path / "a", "a中b".encode()), delimiter=b"\xb8")
     with pytest.raises(mr.DecodeError):
         fmt.collect()
+
+
+@pytest.mark.parametrize("errors", ["replace", "ignore", "surrogateescape"])
+def test_utf8_is_repaired_just_as_python_does(tmp_path, errors):
+    rng, alphabet = random.Random(3), b"a\x80\x9f\xa0\xbf\xc0\xc2\xe0\xe4\xed\xf0\xf4\xf5\xff\x90"
+    lines = [bytes(rng.choices(alphabet, k=rng.randrange(8))) for _ in range(20_000)]
+    fmt = mr.TextInputFormat(write(tmp_path / "a", b"\n".join([*lines, b""])), errors=errors)
+    assert values(fmt) == [line.decode(errors=errors) for line in lines]
+
+
+def test_numpy_refuses_a_surrogate_with_its_place(tmp_path):
+    fmt = mr.TextInputFormat(write(tmp_path / "a", b"ok\n\xff\n"), errors="surrogateescape")
+    good, bad = fmt.batches(1)
+    assert good.to_numpy()[1].tolist() == ["ok"]
+    with pytest.raises(mr.DecodeError) as caught:
+        bad.to_numpy()
+    assert (caught.value.path, caught.value.offset) == (str(tmp_path / "a"), 3)

@@ -174,11 +174,16 @@ def test_a_reader_carried_over_a_fork_finishes_or_raises(path):
         "mr.NLineInputFormat(many, lines_per_split=10**9).get_splits()",
         "mr.TextInputFormat(endless, max_record_size=9, on_bad_record='skip').collect()",
         "mr.TextInputFormat('-').collect()",
+        "next(behind_another_thread(iter(mr.TextInputFormat('-'))))",
     ],
 )
 def test_ctrl_c_interrupts_a_call_that_would_take_minutes(tmp_path, data, call):
     code = f"""
-    import collections, signal, warnings
+    import collections, signal, threading, time, warnings
+    def behind_another_thread(reader):
+        threading.Thread(target=list, args=[reader], daemon=True).start()
+        time.sleep(0.1)
+        return reader
     warnings.simplefilter("ignore")
     signal.signal(signal.SIGINT, signal.default_int_handler)
     many, endless = [sys.argv[1]] * 20_000, sys.argv[2]
@@ -199,3 +204,9 @@ def test_ctrl_c_interrupts_a_call_that_would_take_minutes(tmp_path, data, call):
             assert child.stdout.read() == f"interrupted {16 * LINES}\n"
         finally:
             child.kill()
+
+
+def test_the_interpreter_exits_while_workers_decode_in_python(tmp_path):
+    path = write(tmp_path / "a", b"caf\xe9 hello world\n" * 300_000)
+    code = "print(mr.TextInputFormat(sys.argv[1], errors='backslashreplace').first()[0])"
+    assert [run_python(code, path) for _ in range(12)] == ["0"] * 12

@@ -16,6 +16,8 @@ def main(argv: list[str] | None = None) -> int:
     """Run one command and return its exit status. A failure is one line on stderr."""
     try:
         arguments = parse(argv)
+        if sys.stdout is None:
+            raise OSError("standard output is closed")
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             try:

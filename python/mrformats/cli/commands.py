@@ -27,6 +27,10 @@ _BYTES_PER_CORE_AND_STEP = 512 << 20
 def wordcount(arguments: Namespace) -> None:
     job = conf.job_settings(dict(arguments.conf))
     output = None
+    if arguments.top < 0:
+        raise ValueError(f"--top cannot be {arguments.top}")
+    if arguments.output == "-":
+        raise ValueError("OUTPUT is a folder; leave it out to print the commonest words")
     if arguments.output is not None:
         is_remote = "://" in arguments.output
         output = mrformats.TextOutputFormat(
@@ -41,7 +45,7 @@ def wordcount(arguments: Namespace) -> None:
         _input(arguments), output, reducers=reducers, progress=_shows_progress(arguments)
     )
     if output is None and counts is not None:
-        for word, times in counts.most_common(max(0, arguments.top)):
+        for word, times in counts.most_common(arguments.top):
             _print(f"{word}\t{times}")
 
 

@@ -55,6 +55,7 @@ class Database:
     session_setup: tuple[str, ...] = ()
     # How many splits `to_arrow` reads at once.
     concurrent_reads = 4
+    json_codes: tuple[int, ...] = ()  # the types that the driver parses as JSON
     allows_null_primary_key = False
 
     def __init__(self, url: sa.URL) -> None:
@@ -192,6 +193,9 @@ class Database:
     def primary_key(self, connection: sa.Connection, table: Table) -> list[str]:
         key = sa.inspect(connection).get_pk_constraint(table.name, table.schema)
         return key["constrained_columns"]
+
+    def enforces_primary_key(self, connection: sa.Connection, table: Table) -> bool:
+        return True
 
     def writable_columns(self, connection: sa.Connection, table: Table) -> list[str]:
         """All but the columns that the database always generates."""

@@ -138,7 +138,9 @@ class DBInputFormat(KeyedFormat):
         """A split's records, some at a time."""
         source = self._source
         columns, key = source.columns, source.key
-        make_row = partial(tuple.__new__, row_class(columns))
+        codes = enumerate(map(source.type_codes.get, columns))
+        parsed = tuple(at for at, code in codes if code in self._database.json_codes)
+        make_row = partial(tuple.__new__, row_class(columns, parsed))
         fetched = columns if key is None or key in columns else (*columns, key)
         selected = None if fetched == columns else self._database.quote_all(fetched)
         numbers = count()

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Generator
 from contextlib import ExitStack, suppress
+from operator import itemgetter
 from threading import Event
 from typing import Any
 
@@ -12,10 +12,10 @@ from .._optional import require
 from .database import Bound, Database, Statement, Table
 from .lazy import sa
 from .loader import Columns, Converter, Loader, Rows
+from .postgres_types import CONVERTERS, INTEGER_CODES, JSON_CODES
 from .source import Source
 from .splits import CELLS, DBSplit, Planner
 
-_JSON_TYPES = (114, 3802)
 _INTEGER_TYPES = ("smallint", "integer", "bigint")
 _SAMPLE_PAGES = 512
 _SAMPLE_PAGES_PER_SPLIT = 128
@@ -33,6 +33,7 @@ class Postgres(Database):
     )
 
     concurrent_reads = 8
+    json_codes = JSON_CODES
 
     def engine_options(self) -> dict[str, Any]:
         require("psycopg", "db")
@@ -50,6 +51,11 @@ class Postgres(Database):
         )
         order = "::regclass ORDER BY array_position(conkey, attnum)"
         return list(self.run(connection, query, Bound(table.sql), order).scalars())
+
+    def enforces_primary_key(self, connection: sa.Connection, table: Table) -> bool:
+        # A parent is read together with the tables that inherit from it, whose keys may repeat.
+        query = "SELECT NOT (relhassubclass AND relkind = 'r') FROM pg_class WHERE oid = "
+        return bool(self.run(connection, query, Bound(table.sql), "::regclass").scalar())
 
     def writable_columns(self, connection: sa.Connection, table: Table) -> list[str]:
         query = (
@@ -120,6 +126,10 @@ class _SamplingPlanner(Planner):
         return CELLS
 
     def cuts(self, keyed: int, cells: int, splits: int) -> list[Any]:
+        code = self.source.type_codes[str(self.source.key)]
+        query = f"SELECT typcategory IN ('A', 'C') FROM pg_type WHERE oid = {code:d}"
+        if self.database.run(self.connection, query).scalar():
+            return []  # An array of cuts cannot hold arrays, and unnesting it would undo rows.
         # As text a key comes back exactly, even one that Python has no value for.
         fractions = ", ".join(str((keyed * i // cells - 0.5) / keyed) for i in range(1, cells))
         sample = self._sample(max(_SAMPLE_PAGES, _SAMPLE_PAGES_PER_SPLIT * splits))
@@ -138,27 +148,28 @@ class _InsertLoader(Loader):
     def __init__(self, database: Database, connection: sa.Connection, table: Table) -> None:
         super().__init__(database, connection, table)
         description = database.run(connection, f"SELECT * FROM {table.sql} LIMIT 0")
-        self._json = {
-            name for name, kind, *_ in description.cursor.description if kind in _JSON_TYPES
+        self._codes: dict[str, Any] = {
+            name: code for name, code, *_ in description.cursor.description
         }
 
     def add_rows(self, columns: Columns, rows: Rows) -> None:
-        super().add_rows(columns, self._with_json(columns, rows))
+        super().add_rows(columns, self._fitted(columns, rows))
 
     def container_converter(self) -> Converter | None:
         return None  # a list is an array
 
-    def _with_json(self, columns: Columns, rows: Rows) -> Rows:
-        if self._json.isdisjoint(columns):
-            return rows
-        is_json = [name in self._json for name in columns]
-        return [
-            [
-                json.dumps(value) if wanted and not isinstance(value, str | None) else value
-                for value, wanted in zip(row, is_json, strict=True)
-            ]
-            for row in self.plain(rows)
-        ]
+    def _fitted(self, columns: Columns, rows: Rows) -> Rows:
+        """The rows with each value in a form that its column's type takes as meant."""
+        rows = self.plain(rows)
+        for at, name in enumerate(columns):
+            converters = CONVERTERS.get(self._codes[name])
+            kinds = set(map(type, map(itemgetter(at), rows))) if converters else ()
+            if converters and (found := {kind: c for kind in kinds if (c := converters(kind))}):
+                rows = [list(row) for row in rows]
+                for row in rows:
+                    if convert := found.get(type(row[at])):
+                        row[at] = convert(row[at])
+        return rows
 
 
 class _CopyLoader(_InsertLoader):
@@ -182,13 +193,15 @@ class _CopyLoader(_InsertLoader):
 
     def add_rows(self, columns: Columns, rows: Rows) -> None:
         write = self._copy_for(columns, "text").write_row
-        for row in self.plain(self._with_json(columns, rows)):
+        for row in self._fitted(columns, rows):
             write(row)
 
     def add_arrow(self, columns: Columns, batch: Any) -> None:
         from .postgres_arrow import as_csv
 
-        if (text := as_csv(batch)) is None:
+        if (
+            text := as_csv(batch, [self._codes[name] in INTEGER_CODES for name in columns])
+        ) is None:
             super().add_arrow(columns, batch)
         else:
             self._copy_for(columns, "csv").write(text)

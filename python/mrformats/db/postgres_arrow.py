@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from threading import Event
 from typing import Any
@@ -12,11 +12,11 @@ from typing import Any
 from .._optional import require
 from .arrow import decimal_type, misfit, pa
 from .database import POLL_SECONDS, Bound, Statement
+from .postgres_types import TEXT_CODES
 from .source import Source
 from .splits import DBSplit
 
 _BATCH_BYTES = 2 << 20
-_TEXT_CODES = (25, 1042, 1043)  # text, char and varchar
 _CSV_FAMILIES = ("null", "boolean", "integer", "floating", "decimal", "date", "time", "timestamp")
 _TYPES = {
     "bool": pa.bool_(),
@@ -32,7 +32,6 @@ _TYPES = {
     "time": pa.time64("us"),
     "timestamp": pa.timestamp("us"),
     "timestamptz": pa.timestamp("us", "UTC"),
-    "interval": pa.month_day_nano_interval(),
 }
 
 
@@ -55,11 +54,14 @@ def schema_of(source: Source) -> Any:
 def _arrow_type(column: Any, name: str, survey: Callable[[str], Any]) -> Any:
     """Where the declaration does not settle the type, `survey` looks at the values."""
     info = require("psycopg.postgres", "db").types.get(column.type_code)
-    if not info or info.name not in (*_TYPES, "numeric"):
+    if not info or info.name not in (*_TYPES, "numeric", "interval"):
         return pa.string()
     if info.oid != column.type_code:  # an array
         is_flat = info.name in _TYPES and survey(f"MAX(array_ndims({name}))")[0] in (1, None)
         return pa.list_(_TYPES[info.name]) if is_flat else pa.string()
+    if info.name == "interval":  # A month has no length.
+        has_months = survey(f"bool_or(date_trunc('month', {name}) <> interval '0')")[0]
+        return pa.string() if has_months else pa.duration("us")
     if info.name != "numeric":
         return _TYPES[info.name]
     if column.precision:
@@ -110,8 +112,10 @@ def _selected(source: Source, schema: Any) -> str:
     expressions: list[str] = []
     for field in schema:
         column = source.database.quote(field.name)
-        if field.type == pa.string() and source.type_codes[field.name] not in _TEXT_CODES:
+        if field.type == pa.string() and source.type_codes[field.name] not in TEXT_CODES:
             column += "::text"
+        elif pa.types.is_duration(field.type):
+            column = f"(EXTRACT(EPOCH FROM {column}) * 1000000)::bigint"
         expressions.append(f"{column} AS mrformats_{len(expressions)}")
     return ", ".join(expressions)
 
@@ -141,17 +145,20 @@ def _with_literals(statement: Statement) -> str:
     )
 
 
-def as_csv(batch: Any) -> memoryview | None:
+def as_csv(batch: Any, are_integers: list[bool]) -> memoryview | None:
     """The batch as COPY reads it, or `None` if a column has no CSV form."""
     csv = require("pyarrow.csv", "db")
     kinds = pa.types
     columns = []
-    for column in batch.columns:
+    for column, is_integer in zip(batch.columns, are_integers, strict=True):
         if kinds.is_dictionary(column.type) and column.type.value_type != pa.string_view():
             column = column.dictionary_decode()
         kind = column.type
         if kind in (pa.string(), pa.large_string(), pa.string_view()):
             column = column.cast(pa.string())
+        elif is_integer and kinds.is_floating(kind):
+            with suppress(pa.ArrowInvalid):  # The server reports a fraction better.
+                column = column.cast(pa.int64())
         elif not any(getattr(kinds, f"is_{family}")(kind) for family in _CSV_FAMILIES):
             return None
         columns.append(column)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import namedtuple
 from functools import lru_cache
 from typing import Any
@@ -15,16 +16,27 @@ class Row(tuple[Any, ...]):
 
     __slots__ = ()
     _columns: tuple[str, ...]
+    _json: tuple[int, ...]  # the places of the values that were parsed as JSON
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, (self._columns, tuple(self))
+        return _rebuild, (self._columns, self._json, tuple(self))
+
+    def _as_stored(self) -> Row:
+        """With JSON strings quoted again, since a `str` for a JSON column is taken to be JSON."""
+        if not any(isinstance(self[at], str) for at in self._json):
+            return self
+        values = (
+            json.dumps(value) if at in self._json and isinstance(value, str) else value
+            for at, value in enumerate(self)
+        )
+        return tuple.__new__(type(self), values)
 
 
 @lru_cache(maxsize=256)
-def row_class(columns: tuple[str, ...]) -> type[Row]:
+def row_class(columns: tuple[str, ...], parsed: tuple[int, ...]) -> type[Row]:
     fields = namedtuple("Row", columns, rename=True)  # type: ignore[misc]
-    return type("Row", (fields, Row), {"__slots__": (), "_columns": columns})
+    return type("Row", (fields, Row), {"__slots__": (), "_columns": columns, "_json": parsed})
 
 
-def _rebuild(columns: tuple[str, ...], values: tuple[Any, ...]) -> Row:
-    return tuple.__new__(row_class(columns), values)
+def _rebuild(columns: tuple[str, ...], parsed: tuple[int, ...], values: tuple[Any, ...]) -> Row:
+    return tuple.__new__(row_class(columns, parsed), values)

@@ -43,6 +43,8 @@ class Source:
                 raise ValueError(f"the query's columns need distinct names, not {known}")
             primary = database.primary_key(connection, self.table) if self.table else []
             key = split_by if split_by is not None else next(iter(primary), None)
+            if self.table and not database.enforces_primary_key(connection, self.table):
+                primary = []
             source = replace(
                 self,
                 columns=tuple(find_column(name, known) for name in columns or known),

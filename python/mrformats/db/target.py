@@ -87,7 +87,8 @@ def is_row(value: object) -> bool:
 def _unkeyed(record: Any) -> Any:
     """The row of a `DBInputFormat`'s `(key, row)`; any other record as it is."""
     is_keyed = type(record) is tuple and len(record) == 2 and isinstance(record[1], Row)
-    return record[1] if is_keyed else record
+    row = record[1] if is_keyed else record
+    return row._as_stored() if isinstance(row, Row) and row._json else row
 
 
 def _shape(record: Any) -> tuple[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from .._chunks import chunked
 from .._optional import require
-from ..output.base import RecordWriter, is_arrow_stream
+from ..output.base import RecordWriter, arrow_stream
 from .database import Table
 from .loader import Columns, Rows
 from .target import Target, is_row
@@ -48,8 +48,8 @@ class RowWriter(RecordWriter):
     def write_all(self, records: Any) -> None:
         self._flush()
         with self._aborting():
-            if is_arrow_stream(records):
-                for batch in require("pyarrow", "db").RecordBatchReader.from_stream(records):
+            if (stream := arrow_stream(records)) is not None:
+                for batch in require("pyarrow", "db").RecordBatchReader.from_stream(stream):
                     self._write_batch(batch)
             else:
                 self._write_records(map(_snapshot, records))

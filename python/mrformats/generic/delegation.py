@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from inspect import isgeneratorfunction
 from typing import Any
 
 from ..input import Batch, InputFormat, RecordReader
@@ -52,10 +53,23 @@ class Mapper:
 
     @property
     def call(self) -> Callable[..., Iterable[Any]]:
-        return self._call_with_path if self.keeps_path else self.function
+        return self._call_with_path if self.keeps_path else self._plain_call
+
+    @property
+    def _plain_call(self) -> Callable[..., Iterable[Any]]:
+        return self.function if isgeneratorfunction(self.function) else self._checked_call
+
+    def _checked_call(self, *record: Any) -> Iterable[Any]:
+        outputs = self.function(*record)
+        is_pair = type(outputs) is tuple and any(isinstance(o, str | bytes | int) for o in outputs)
+        if is_pair or isinstance(outputs, str | bytes):
+            raise TypeError(
+                f"a mapper yields records, or returns a list of them, not {outputs!r:.80}"
+            )
+        return outputs
 
     def _call_with_path(self, path: str, *record: Any) -> Iterator[Any]:
-        return ((path, *output) for output in self.function(*record))
+        return ((path, *output) for output in self._checked_call(*record))
 
 
 def _unpickle_mapper(function: bytes, keeps_path: bool) -> Mapper:

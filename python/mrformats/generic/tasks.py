@@ -17,6 +17,9 @@ Result = TypeVar("Result")
 
 # Past this many splits, a task takes several, since each task costs a round trip.
 _MAX_TASKS = 4096
+# Each task is also sent the job, which can hold a whole listing. So a large job gets fewer.
+_MAX_SENT = 32 << 20
+_MIN_TASKS = 128
 
 
 def map_splits(
@@ -53,7 +56,8 @@ def _map(
 
     local = isinstance(executor, ThreadPoolExecutor)
     job = b"" if local else cloudpickle.dumps((fmt._for_tasks(), fn))
-    size = -(-len(splits) // _MAX_TASKS)
+    tasks = max(_MIN_TASKS, min(_MAX_TASKS, _MAX_SENT // (len(job) + 1)))
+    size = -(-len(splits) // tasks)
     sizes: dict[Future[Any], int] = {}
     finished: SimpleQueue[Future[Any]] = SimpleQueue()
     try:

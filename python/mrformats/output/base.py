@@ -28,8 +28,8 @@ class RecordWriter(ABC):
 
     def write_all(self, records: Any) -> None:
         """Write an iterable of records or an Arrow stream. It can be called many times."""
-        if is_arrow_stream(records):
-            records = arrow_rows(records)
+        if (stream := arrow_stream(records)) is not None:
+            records = arrow_rows(stream)
         for record in records:
             if not isinstance(record, tuple | list):
                 raise TypeError(f"a record must be a tuple or a list, not {type(record).__name__}")
@@ -167,16 +167,20 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def is_arrow_stream(records: object) -> bool:
-    """Whether to take `records` as Arrow.
+def arrow_stream(records: Any) -> Any:
+    """`records` as an Arrow stream, or `None` if they are to be iterated.
 
     Our own formats and readers are iterated, because Arrow would turn their errors into strings
     and coerce a user's mixed values to one type.
     """
     from ..input import InputFormat, RecordReader
 
+    if is_instance(records, "pandas", "DataFrame"):
+        # Arrow would put an index last, or leave it out, depending on its values.
+        named = [name for name in records.index.names if name not in (None, *records.columns)]
+        return (records.reset_index(named) if named else records).reset_index(drop=True)
     ours = isinstance(records, InputFormat | RecordReader)
-    return hasattr(records, "__arrow_c_stream__") and not ours
+    return records if hasattr(records, "__arrow_c_stream__") and not ours else None
 
 
 def arrow_rows(stream: object) -> Iterator[tuple[Any, ...]]:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from .. import _native
-from .base import OutputFormat, RecordWriter, arrow_rows, is_arrow_stream
+from .base import OutputFormat, RecordWriter, arrow_rows, arrow_stream
 from .committer import FileOutputCommitter, committer_class
 
 if TYPE_CHECKING:
@@ -144,7 +144,7 @@ class SequenceFileOutputFormat(FileOutputFormat):
         key_class: str | None = None,
         value_class: str | None = None,
         compression: str | None = None,
-        compression_type: str = "block",
+        compression_type: str | None = "block",
         metadata: Mapping[str, str] | None = None,
         overwrite: bool = False,
         compression_level: int | None = None,
@@ -169,7 +169,7 @@ class SequenceFileOutputFormat(FileOutputFormat):
             self.key_class,
             self.value_class,
             self.metadata,
-            self.compression_type,
+            "block" if self.compression_type is None else self.compression_type,
             self.compression,
             self.compression_level,
         )
@@ -224,8 +224,8 @@ class _FileWriter(RecordWriter):
         self._ended = False
 
     def write_all(self, records: Any) -> None:
-        if is_arrow_stream(records):
-            stream = _OpenedStream(records.__arrow_c_stream__())
+        if (table := arrow_stream(records)) is not None:
+            stream = _OpenedStream(table.__arrow_c_stream__())
             if self._parts.write_arrow(stream.capsule):
                 return
             records = arrow_rows(stream)  # Dates, lists and the like go through Python objects.

@@ -54,7 +54,7 @@ class LocalCommitter(FileOutputCommitter):
         return self._target.parent / (self._staging_prefix + self._job_id)
 
     def check_output_specs(self) -> None:
-        self._clear_dead_jobs(keep=self._staging)
+        self._clear_dead_jobs(spare_running=True)
         self._check_target()
 
     def setup_job(self) -> None:
@@ -63,7 +63,7 @@ class LocalCommitter(FileOutputCommitter):
         for staging in list(_locks):  # Another process may have ended a job that began here.
             if staging == self._staging or not staging.exists():
                 _locks.pop(staging, None)
-        self._clear_dead_jobs(keep=None)
+        self._clear_dead_jobs()
         self._check_target()
         _make_folders(self._target.parent)
         while self._staging not in _locks:
@@ -136,7 +136,7 @@ class LocalCommitter(FileOutputCommitter):
             sync_folder(self._target.parent)
         finally:
             self.abort_job()
-        self._clear_dead_jobs(keep=None)
+        self._clear_dead_jobs()
 
     def abort_job(self) -> None:
         self._clear(self._staging)
@@ -192,13 +192,16 @@ class LocalCommitter(FileOutputCommitter):
         finally:
             _locks.pop(staging, None)
 
-    def _clear_dead_jobs(self, keep: Path | None) -> None:
+    def _clear_dead_jobs(self, *, spare_running: bool = False) -> None:
+        """A job that has not begun to commit can still be finished by another process."""
         for staging in _children(self._target.parent, self._staging_prefix):
             # What cannot be cleared (another user's, or just gone) is no reason to fail.
             with suppress(OSError):
                 if staging.name.endswith(_TRASH):
                     shutil.rmtree(staging)
-                elif staging != keep and _is_dead(staging):
+                elif spare_running and (staging / "committed").exists():
+                    continue
+                elif _is_dead(staging):
                     self._clear(staging)
 
 

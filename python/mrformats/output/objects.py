@@ -8,6 +8,7 @@ until the job completes it. The state is in `_pending/` inside the output:
     JOB/attempts/A/NAME   a receipt with which to complete one upload
     JOB/closed/T-A        the receipts of attempt A of task T, once it is whole
     JOB/committed/T       a copy of that, which only the first attempt can write
+    claim                 the job that is committing, which only one can write
     journal               while objects are changing: which are ours, and what was there before
 
 No store can tell a dead job from a slow one, so the first job to commit ends all the others.
@@ -46,10 +47,15 @@ class ObjectStoreCommitter(RemoteCommitter):
     def _journal(self) -> str:
         return f"{self.path}/{_PENDING}/journal"
 
+    @property
+    def _claim(self) -> str:
+        return f"{self.path}/{_PENDING}/claim"
+
     def check_output_specs(self) -> None:
         self._survey()
 
     def _begin(self) -> None:
+        self._store.remove([self._claim])  # One from before this job is taken to be a dead job's.
         self._store.write(self._running, b"")
 
     def open_attempt(self, task: int, attempt: int) -> str:
@@ -78,11 +84,17 @@ class ObjectStoreCommitter(RemoteCommitter):
         state = self._store.read(self._closed(task, attempt))
         if state is None:
             raise self._not_closed_error(task, attempt)
+        self._write_if_absent(committed, state)
+
+    def _write_if_absent(self, path: str, data: bytes) -> None:
         conditional = "disabled" not in (
             self._storage_options.get(key) for key in ("conditional_put", "aws_conditional_put")
         )
         with suppress(FileExistsError):
-            self._store.write(committed, state, replace=not conditional)
+            self._store.write(path, data, replace=not conditional)
+
+    def _has_claim(self) -> bool:
+        return self._store.read(self._claim) == self._job_id.encode()
 
     def abort_task(self, task: int, attempt: int = 0) -> None:
         # Receipts stay: this attempt may have been committed by a call whose reply was lost.
@@ -95,6 +107,10 @@ class ObjectStoreCommitter(RemoteCommitter):
         self.discard_attempt(prefix)
 
     def _publish(self) -> None:
+        self._write_if_absent(self._claim, self._job_id.encode())
+        if not self._has_claim():
+            raise self._lost_error()
+        self._check_running()
         receipts = self._committed_receipts()
         self._survey()
         # Each job ends the others before it checks on itself, so two cannot both go on.
@@ -113,6 +129,11 @@ class ObjectStoreCommitter(RemoteCommitter):
 
     def _end(self) -> None:
         self._clear(self._staging)
+        self._settle_journal()
+        if self._has_claim():
+            self._store.remove([self._claim])
+
+    def _settle_journal(self) -> None:
         journal = self._read(self._journal)
         if journal is None or journal["job"] != self._job_id:
             return

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from abc import abstractmethod
 from contextlib import suppress
 
 from .._native import Storage
-from .committer import FileOutputCommitter
+from .committer import SUCCESS, FileOutputCommitter
 
 # The jobs that each process set up and has not ended.
 _ours: set[tuple[int, str]] = set()
@@ -55,6 +56,10 @@ class RemoteCommitter(FileOutputCommitter):
         try:
             self._check_running()
             self._publish()
+        except FileNotFoundError:
+            if self._store.stat(f"{self.path}/{SUCCESS}"):  # The winner has cleared this job.
+                raise self._lost_error() from None
+            raise
         finally:
             # Failing to tidy up neither undoes a commit nor hides why one failed.
             with suppress(OSError):
@@ -69,7 +74,11 @@ class RemoteCommitter(FileOutputCommitter):
 
     def _check_running(self) -> None:
         if not self._store.stat(self._running):
-            raise self._not_running_error()
+            was_displaced = (os.getpid(), self._staging) in _ours
+            raise self._lost_error() if was_displaced else self._not_running_error()
+
+    def _lost_error(self) -> FileExistsError:
+        return FileExistsError(errno.EEXIST, "another job has committed here first", self.path)
 
     def _aborted_error(self, task: int, attempt: int) -> RuntimeError:
         return RuntimeError(f"{self.path}: attempt {attempt} of task {task} was aborted")

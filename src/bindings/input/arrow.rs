@@ -12,6 +12,7 @@ use super::format::Format;
 use super::{raw, warn_of_skipped};
 use crate::batch::Batch;
 use crate::batch::arrow::as_view;
+use crate::bindings::exit::attached;
 use crate::bindings::released::released;
 use crate::error::{Error, InFile, Result};
 use crate::input::{Digest, Scan};
@@ -83,7 +84,7 @@ impl RecordBatches {
         loop {
             let batch = self.scan.next_delivery()?.map(|delivery| delivery.value).transpose()?;
             if self.scan.skipped.count > 0 && !std::mem::replace(&mut self.warned, true) {
-                Python::try_attach(|py| warn_of_skipped(py, &self.scan.skipped)).transpose()?;
+                attached(|py| warn_of_skipped(py, &self.scan.skipped))?;
             }
             if batch.as_ref().is_none_or(|batch| batch.num_rows() > 0) {
                 return Ok(batch);

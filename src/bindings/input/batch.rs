@@ -14,9 +14,9 @@ use super::objects::{self, Fresh, cell, checked};
 use super::reader::{Piece, RecordReader, path_object};
 use super::ready::{Demand, Ready};
 use crate::batch::arrow::concatenated;
-use crate::batch::{Column, Layout};
+use crate::batch::{Column, Content, Layout};
 use crate::bindings::released::released;
-use crate::error::{Error, Result};
+use crate::error::{Error, InFile, Result};
 
 const KEY: usize = 0;
 const VALUE: usize = 1;
@@ -100,12 +100,26 @@ impl Batch {
         let first = types.next().filter(|first| types.all(|other| other == *first));
         let name = match first.unwrap_or(DataType::Null) {
             _ if !objects.is_instance_of::<PyList>() => return Ok(objects.clone()),
-            DataType::Utf8 => "T".into(),
+            DataType::Utf8 => self.refuse_surrogates(which).map(|()| "T".into())?,
             DataType::Boolean => "bool".into(),
             numeric if numeric.is_numeric() => numeric.to_string().to_lowercase(),
             _ => "object".into(),
         };
         numpy.call_method1("array", (objects, name))
+    }
+
+    /// NumPy's strings are UTF-8, as Arrow's are, so Arrow's check serves.
+    fn refuse_surrogates(&self, which: usize) -> Result<()> {
+        for (ready, range) in &self.pieces {
+            if let Column::Strings(strings) = column(ready, which)
+                && strings.content() == Content::Surrogates
+            {
+                let batch = ready.batch.slice(range.clone());
+                let strings = if which == KEY { &batch.key } else { &batch.value };
+                batch.array(strings, &DataType::Utf8).in_file(&ready.file.path)?;
+            }
+        }
+        Ok(())
     }
 
     fn fixed_rows(&self, length: usize) -> ScalarBuffer<u8> {

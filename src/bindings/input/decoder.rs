@@ -5,8 +5,9 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 
-use crate::batch::ForeignDecoder;
-use crate::error::{Error, ErrorKind, Result};
+use crate::batch::{ForeignDecoder, Utf8Repair};
+use crate::bindings::exit::attached;
+use crate::error::Result;
 use crate::record::encoding::{CharTable, Encoding};
 
 /// A `mrformats._codecs.TextCodec`.
@@ -45,6 +46,14 @@ impl PythonCodec {
         })
     }
 
+    pub fn into_decoder(self, py: Python<'_>) -> PyResult<Arc<dyn ForeignDecoder>> {
+        let errors: String = self.0.bind(py).getattr("errors")?.extract()?;
+        Ok(match Utf8Repair::from_name(&errors) {
+            Some(repair) if self.name(py)? == "utf-8" => Arc::new(repair),
+            _ => Arc::new(self),
+        })
+    }
+
     pub fn encode_delimiter(&self, py: Python<'_>, delimiter: &str) -> PyResult<Vec<u8>> {
         self.0.bind(py).call_method1("encode_delimiter", (delimiter,))?.extract()
     }
@@ -57,20 +66,14 @@ impl ForeignDecoder for PythonCodec {
         records: &[&[u8]],
     ) -> Result<Vec<Result<Vec<u8>, String>>> {
         let big_endian = matches!(encoding, Encoding::Wide { big_endian: Some(true), .. });
-        let decoded = Python::try_attach(|py| {
+        attached(|py| {
             let records: Vec<_> = records.iter().map(|record| PyBytes::new(py, record)).collect();
             let outcomes = self.0.bind(py).call_method1("decode_all", (records, big_endian))?;
             let outcome = |outcome: Bound<'_, PyAny>| match outcome.cast::<PyString>() {
                 Ok(cause) => Ok(Err(cause.to_string())),
                 Err(_) => Ok(Ok(outcome.cast::<PyBytes>()?.as_bytes().to_vec())),
             };
-            outcomes
-                .try_iter()?
-                .map(|item| outcome(item?))
-                .collect::<PyResult<_>>()
-                .map_err(Error::from)
-        });
-        decoded
-            .unwrap_or_else(|| Err(Error::new(ErrorKind::Cancelled, "the interpreter is exiting")))
+            outcomes.try_iter()?.map(|item| outcome(item?)).collect()
+        })
     }
 }

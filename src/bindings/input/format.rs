@@ -59,7 +59,7 @@ struct Plan {
     kind: Kind,
     with_path: bool,
     segments: Vec<Segment>,
-    first_file: Option<Arc<FileInfo>>,
+    samples: Vec<Arc<FileInfo>>,
     checkpoints: Option<OsString>,
     shares: Vec<(usize, usize)>,
     /// The storage options, with any secrets that were taken out of URLs.
@@ -305,7 +305,7 @@ impl FileFormat {
             kind: *kind,
             with_path: *with_path,
             segments: input.segments.clone(),
-            first_file: input.first_file.clone(),
+            samples: input.samples.clone(),
             checkpoints: input.checkpoint_path().map(Into::into),
             shares: input.shares.clone(),
             storage: input.spec.storage.options(),
@@ -318,7 +318,7 @@ impl FileFormat {
         let (mut spec, _) = options::parse(options.py(), plan.kind, Some(options))?;
         spec.storage = Storage::new(plan.storage)?;
         let mut input = Input::new(spec.into(), plan.segments, plan.checkpoints.map(Into::into));
-        (input.first_file, input.shares) = (plan.first_file, plan.shares);
+        (input.samples, input.shares) = (plan.samples, plan.shares);
         self.set(
             Format { input: input.into(), with_path: plan.with_path, kind: plan.kind },
             Some(snapshot(options)?),

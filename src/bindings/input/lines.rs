@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use crate::batch::{Batch, Column};
+use crate::batch::{Batch, Column, Content, unescaped};
 use crate::record::value::Value;
 use crate::record::writable::Writable;
 
@@ -25,6 +25,9 @@ pub fn print(batch: &Batch, path: Option<&[u8]>, out: &mut Vec<u8>) {
 #[inline]
 fn print_cell(column: &Column, record: usize, out: &mut Vec<u8>) {
     let value = match column {
+        Column::Strings(strings) if strings.content() == Content::Surrogates => {
+            return out.extend(unescaped(strings.get(record)));
+        }
         Column::Strings(strings) => return out.extend_from_slice(strings.get(record)),
         Column::Nested(maps) => &maps[record],
         Column::Integers(values, Writable::Boolean) => &Value::Boolean(values[record] != 0),

@@ -215,7 +215,7 @@ impl<'py> Options<'py> {
             separator: (kind == Kind::KeyValueText)
                 .then(|| self.separator(&encoding))
                 .transpose()?,
-            foreign: codec.map(|codec| Arc::new(codec) as _),
+            foreign: codec.map(|codec| codec.into_decoder(py)).transpose()?,
             shared_parser: Default::default(),
             delimiter,
             encoding,

@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, TryLockError};
+use std::time::Duration;
 
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::sync::MutexExt;
 use pyo3::types::{PyBytes, PyString, PyTuple};
 
 use super::batch::{Batch, Batches};
@@ -163,7 +163,15 @@ impl RecordReader {
     }
 
     fn queue_one(&self, py: Python<'_>) -> PyResult<()> {
-        let mut slot = self.scan.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner);
+        let mut slot = match self.scan.try_lock() {
+            Ok(slot) => slot,
+            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+            // Another thread is fetching, perhaps from an idle pipe. To block would ignore Ctrl-C.
+            Err(TryLockError::WouldBlock) => {
+                py.detach(|| std::thread::sleep(Duration::from_micros(200)));
+                return Ok(());
+            }
+        };
         let (start, over) = {
             let cursor = self.cursor.get(py);
             (cursor.start, cursor.scan_ended || cursor.closed)
@@ -298,14 +306,21 @@ impl RecordReader {
                 Bookmark { segment: *segment, position: Some(position) }
             }
         };
+        let last = cursor.current.as_ref().map(|current| &current.value.batch);
+        let last_size = last.map(|batch| batch.size_of(cursor.next - 1));
         drop(cursor);
-        py.import("json")?.call_method1("loads", (input.state(bookmark)?.to_json(),))
+        let state = match input.spec.growing {
+            true => released(py, || input.state(bookmark, last_size))?,
+            false => input.state(bookmark, None)?,
+        };
+        py.import("json")?.call_method1("loads", (state.to_json(),))
     }
 
     /// Moves a fresh reader to `state`. A state from other files or options raises `ValueError`.
     fn load_state_dict(&self, state: &Bound<'_, PyAny>) -> PyResult<()> {
         let input = &self.demand.format.input;
-        let start = input.bookmark(&state_from_python(state)?)?;
+        let saved = state_from_python(state)?;
+        let start = released(state.py(), || input.bookmark(&saved))?;
         let unstarted = self.scan.try_lock().is_ok_and(|scan| scan.is_none());
         let mut cursor = self.cursor.get(state.py());
         if !unstarted || cursor.scan_ended || cursor.closed {

@@ -46,13 +46,13 @@ fn look_up(stored: Vec<u8>, wanted: [u64; 3]) -> Result<()> {
 fn resume(bookmark: Bookmark, share: Option<usize>, damage: &Damage) -> Result<()> {
     let whole = &SAMPLE.input;
     let input = share.map_or(Ok(whole.clone()), |index| whole.shard(index % 2, 2).map(Arc::new))?;
-    let json = damage.apply(input.state(bookmark)?.to_json().into());
+    let json = damage.apply(input.state(bookmark, None)?.to_json().into());
     let state = State::from_json(&String::from_utf8_lossy(&json))?;
     if let Ok(bookmark) = input.bookmark(&state) {
         assert!(input.bytes_before(bookmark) <= input.length);
         read(&input, bookmark);
     }
-    let other = share.map(|index| whole.shard(1 - index % 2, 2)?.state(Bookmark::default()));
+    let other = share.map(|index| whole.shard(1 - index % 2, 2)?.state(Bookmark::default(), None));
     let states: Vec<_> = [state].into_iter().chain(other.transpose()?).collect();
     read(&whole.remaining(&states)?.shard(0, 2)?.into(), Bookmark::default());
     Ok(())
