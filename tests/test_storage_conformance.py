@@ -236,6 +236,8 @@ class TestWriting:
 
     @pytest.mark.parametrize("attempt", range(3))
     def test_of_two_commits_at_once_one_wins(self, place, attempt):
+        if place.url("").startswith("gs:"):
+            pytest.skip("MinIO ignores Google's form of a conditional write")
         jobs, barrier = [place.output(), place.output()], threading.Barrier(2)
         for task, job in enumerate(jobs):
             job.get_output_committer().setup_job()

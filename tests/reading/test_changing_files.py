@@ -149,5 +149,5 @@ def test_a_state_is_refused_by_a_log_that_was_emptied_in_place(tmp_path):
 
 @pytest.mark.skipif(not os.path.exists("/proc/version"), reason="needs /proc")
 def test_a_file_with_contents_but_no_size_is_not_taken_for_empty():
-    with pytest.raises(ValueError, match="/proc/version.*no size"):
+    with pytest.raises(ValueError, match=r"/proc/version.*no size"):
         mr.TextInputFormat("/proc/version").count()

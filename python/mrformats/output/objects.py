@@ -174,7 +174,7 @@ class ObjectStoreCommitter(RemoteCommitter):
         with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
             for state in pool.map(self._read, tasks):
                 if state is None:
-                    raise self._not_running_error()
+                    raise self._lost_error()
                 for name in state["files"]:
                     receipts[name] = f"{self._staging}/attempts/{state['folder']}/{name}"
         return receipts
