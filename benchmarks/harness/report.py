@@ -117,27 +117,34 @@ def write_tables(folder, rows, command):
 
 
 def write_chart(folder, rows):
-    """A bar for each ratio that has a target, on a log scale."""
+    """A line for each job and peer, with a dot for each input, on a log scale."""
+    import matplotlib
     from matplotlib.figure import Figure
 
-    races = [row for row in rows if isinstance(row, Race) and row.chart and row.at_least][::-1]
-    if not races:
+    lines = {}
+    for row in rows:
+        if isinstance(row, Race) and row.chart and row.at_least:
+            job = row.cell.rpartition("/")[0] if row.cell.count("/") > 1 else row.cell
+            lines.setdefault(f"{job}  vs  {row.peer}", []).append(row)
+    if not lines:
         return
-    figure = Figure(figsize=(10, 1.2 + 0.22 * len(races)), layout="constrained")
+    figure = Figure(figsize=(9, 1.2 + 0.22 * len(lines)), layout="constrained")
     axes = figure.subplots()
-    places = range(len(races))
-    colours = ["#3b7dbf" if race.passed else "#d9822b" for race in races]
-    axes.barh(places, [race.ratio - 1 for race in races], left=1, color=colours)
-    axes.scatter([race.at_least for race in races], places, marker="|", c="black", label="target")
-    for place, race in enumerate(races):
-        end = max(race.ratio, race.at_least, 1)
-        axes.text(end * 1.04, place, f"{race.ratio:.1f}x", va="center", fontsize=8)
-    axes.set_yticks(places, [f"{race.cell}  vs  {race.peer}" for race in races], fontsize=8)
+    points = [(race, place) for place, races in enumerate(lines.values()) for race in races]
+    for passed, colour, label in [(True, "#3b7dbf", "met"), (False, "#d9822b", "missed")]:
+        chosen = [(race.ratio, place) for race, place in points if race.passed == passed]
+        if chosen:
+            axes.scatter(*zip(*chosen, strict=True), c=colour, s=22, label=label, zorder=3)
+    targets = [(race.at_least, place) for race, place in points]
+    axes.scatter(*zip(*targets, strict=True), marker="|", c="black", label="target", zorder=4)
+    axes.set_yticks(range(len(lines)), lines, fontsize=8)
+    axes.set_ylim(len(lines), -1)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}x")
-    axes.set_xlim(min(0.9, *(r.ratio for r in races)), 1.5 * max(2, *(r.ratio for r in races)))
-    axes.set_ylim(-1, len(races))
     axes.set_xlabel("The peer's time divided by ours")
+    axes.grid(color="#eee")
+    axes.axvline(1, color="#999", linewidth=1)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="lower right")
-    figure.savefig(folder / "results.svg", metadata={"Date": None})
+    figure.legend(loc="outside upper right", ncols=3, frameon=False)
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        figure.savefig(folder / "results.svg", metadata={"Date": None})
