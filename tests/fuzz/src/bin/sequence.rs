@@ -24,6 +24,9 @@ const CLASSES: [&str; 12] = [
     "Unknown",
 ];
 
+/// Serialised values.
+type Group = Vec<Vec<u8>>;
+
 #[derive(PartialEq)]
 enum Packing {
     Plain,
@@ -37,7 +40,7 @@ fn prefixed(bytes: &[u8], out: &mut Vec<u8>) {
 }
 
 /// Keys are NullWritable. A marker precedes each group of values.
-fn sequence_file(class: &str, packing: &Packing, groups: &[Vec<Vec<u8>>]) -> Vec<u8> {
+fn sequence_file(class: &str, packing: &Packing, groups: &[Group]) -> Vec<u8> {
     let pack = |bytes: Vec<u8>| compress(Codec::Snappy, &[bytes]);
     let name = |class| format!("org.apache.hadoop.io.{class}");
     let mut out = b"SEQ\x06".to_vec();
@@ -66,7 +69,7 @@ fn sequence_file(class: &str, packing: &Packing, groups: &[Vec<Vec<u8>>]) -> Vec
     out
 }
 
-libfuzzer_sys::fuzz_target!(|input: (Reading, [u8; 3], [u16; 3], Damage, Vec<Vec<Vec<u8>>>)| {
+libfuzzer_sys::fuzz_target!(|input: (Reading, [u8; 3], [u16; 3], Damage, Vec<Group>)| {
     let (reading, choices, borders, damage, groups) = input;
     let [class, packing, mode] = choices.map(usize::from);
     let packing = &[Packing::Plain, Packing::ByRecord, Packing::ByBlock][packing % 3];
