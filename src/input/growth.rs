@@ -5,9 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::state::fingerprint;
-use super::{Bookmark, Input, Records};
+use super::{Bookmark, Input, Place, Records};
 use crate::batch::{Batch, Column, Depth, Position};
 use crate::error::{Error, InFile, Result};
+use crate::storage::FileKind;
 
 const HEAD_SIZE: u64 = 1024;
 
@@ -17,7 +18,7 @@ pub struct Growth {
     /// emptied and written again.
     head: Option<(u64, String)>,
     /// The size of the record just before the bookmark, which may have been unfinished.
-    last_size: Option<usize>,
+    pub last_size: Option<usize>,
 }
 
 impl Batch {
@@ -32,16 +33,19 @@ impl Batch {
 }
 
 impl Input {
-    pub(super) fn growth(&self, last_size: Option<usize>) -> Option<Growth> {
+    /// The log as it is now, if this is one. A reader notes it before its first record, since the
+    /// log may have been written anew by the time that a state is saved.
+    pub fn growth(&self) -> Option<Growth> {
         // A log that has been moved away since must not stop its reader from saving a state.
         let head = || self.head(HEAD_SIZE).ok().flatten();
-        self.spec.growing.then(|| Growth { head: head(), last_size })
+        self.spec.growing.then(|| Growth { head: head(), last_size: None })
     }
 
     fn head(&self, most: u64) -> Result<Option<(u64, String)>> {
-        let Some(file) = self.segments.last().map(|last| &last.file) else { return Ok(None) };
-        let mut head = vec![0; file.size.min(most).min(HEAD_SIZE) as usize];
-        self.spec.open_stored(file, 0..0)?.read_exact_at(&mut head, 0).in_file(&file.path)?;
+        let last = self.segments.last().map(|last| &last.file);
+        let Some(file) = last.filter(|file| file.kind == FileKind::File) else { return Ok(None) };
+        let length = file.size.min(most).min(HEAD_SIZE);
+        let head = self.spec.open_stored(file, 0..0)?.read_range(0..length).in_file(&file.path)?;
         Ok(Some((head.len() as u64, fingerprint(&head))))
     }
 
@@ -50,7 +54,12 @@ impl Input {
         self: &Arc<Self>,
         growth: &Growth,
         bookmark: Bookmark,
-    ) -> Result<Bookmark> {
+    ) -> Result<Place> {
+        let now = self.growth();
+        let at = |bookmark, last_size| Place {
+            bookmark,
+            growth: now.map(|now| Growth { last_size, ..now }),
+        };
         if let Some((length, _)) = growth.head
             && self.head(length)? != growth.head
             && let Some(last) = self.segments.last()
@@ -59,7 +68,7 @@ impl Input {
             return Err(Error::invalid(cause).in_file(&last.file.path));
         }
         let Some(position) = bookmark.position.filter(|position| position.skip > 0) else {
-            return Ok(bookmark);
+            return Ok(at(bookmark, None));
         };
         let position = Some(Position { skip: position.skip - 1, ..position });
         let before_last = Bookmark { position, ..bookmark };
@@ -67,9 +76,12 @@ impl Input {
         while let Some(delivery) = scan.next_delivery()? {
             if !delivery.value.is_empty() {
                 let has_grown = growth.last_size.is_some_and(|was| delivery.value.size_of(0) > was);
-                return Ok(if has_grown { before_last } else { bookmark });
+                if has_grown {
+                    return Ok(at(before_last, None));
+                }
+                break;
             }
         }
-        Ok(bookmark)
+        Ok(at(bookmark, growth.last_size))
     }
 }

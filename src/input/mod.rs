@@ -22,7 +22,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 pub use index::{Index, Picks};
 pub use plan::{MOST_SPLITS, Planner, SplitSizes};
 pub use scan::{Delivery, Digest, Records, Scan};
-pub use state::{Bookmark, State};
+pub use state::{Bookmark, Place, State};
 
 use crate::batch::{Layout, Limits, Position};
 use crate::codec::Codec;
@@ -115,6 +115,15 @@ impl Input {
         let files = || segments.iter().map(|segment| &segment.file);
         let samples =
             files().take(1).chain(files().max_by_key(|file| file.size)).cloned().collect();
+        Self::with(spec, segments, samples, checkpoints)
+    }
+
+    fn with(
+        spec: Arc<Spec>,
+        segments: Vec<Segment>,
+        samples: Vec<Arc<FileInfo>>,
+        checkpoints: Option<Arc<CheckpointFile>>,
+    ) -> Self {
         Self {
             spec,
             length: total_length(&segments),
@@ -129,7 +138,7 @@ impl Input {
     /// Other segments, read in the same way.
     pub fn with_segments(&self, segments: Vec<Segment>) -> Self {
         let (checkpoints, samples) = (self.checkpoints.clone(), self.samples.clone());
-        Self { checkpoints, samples, ..Self::new(self.spec.clone(), segments, None) }
+        Self::with(self.spec.clone(), segments, samples, checkpoints)
     }
 
     /// A range that the user chose, of a file as it is now.

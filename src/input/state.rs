@@ -21,6 +21,13 @@ pub struct Bookmark {
     pub position: Option<Position>,
 }
 
+/// All that a reader starts from.
+#[derive(Clone, Debug, Default)]
+pub struct Place {
+    pub bookmark: Bookmark,
+    pub growth: Option<Growth>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct State {
     version: u32,
@@ -53,16 +60,15 @@ impl State {
 }
 
 impl Input {
-    /// `last_size` is that of the record before `bookmark`, if it is known.
-    pub fn state(&self, bookmark: Bookmark, last_size: Option<usize>) -> Result<State> {
+    pub fn state(&self, Place { bookmark, growth }: Place) -> Result<State> {
         self.refuse_pipes("resumed")?;
         let (files, options) = (self.files_fingerprint().into(), self.options_fingerprint());
-        let (shares, growth) = (self.shares.clone(), self.growth(last_size));
+        let shares = self.shares.clone();
         Ok(State { version: VERSION, files, options, shares, bookmark, growth })
     }
 
     /// Where `state` stands, if it came from these very records.
-    pub fn bookmark(self: &Arc<Self>, state: &State) -> Result<Bookmark> {
+    pub fn place(self: &Arc<Self>, state: &State) -> Result<Place> {
         self.refuse_pipes("resumed")?;
         let Bookmark { segment, position } = state.bookmark;
         let sound = |at: Position| {
@@ -76,7 +82,7 @@ impl Input {
                 true if let Some(growth) = &state.growth => {
                     return self.after_growth(growth, state.bookmark);
                 }
-                true => return Ok(state.bookmark),
+                true => return Ok(Place { bookmark: state.bookmark, growth: None }),
                 false => "the state is damaged".into(),
             }
         } else if state.shares != self.shares {

@@ -94,6 +94,11 @@ pub trait ReadAt: Send + Sync {
     /// Fills `buffer` from `offset`; the range lies within `size`. Fails with `Changed` if those
     /// bytes are gone.
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> Result<()>;
+
+    fn read_range(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.read_exact_at(&mut bytes, range.start).map(|()| bytes)
+    }
 }
 
 impl ReadAt for Vec<u8> {

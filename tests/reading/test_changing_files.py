@@ -151,3 +151,31 @@ def test_a_state_is_refused_by_a_log_that_was_emptied_in_place(tmp_path):
 def test_a_file_with_contents_but_no_size_is_not_taken_for_empty():
     with pytest.raises(ValueError, match=r"/proc/version.*no size"):
         mr.TextInputFormat("/proc/version").count()
+
+
+@pytest.mark.parametrize("poll", [list, lambda reader: None], ids=["read", "unread"])
+def test_a_poll_that_finds_nothing_new_still_loses_nothing(tmp_path, poll):
+    def resumed(state):
+        reader = iter(mr.TextInputFormat(path, growing=True))
+        reader.load_state_dict(state)
+        return reader
+
+    path = write(tmp_path / "a", b"a\nb")
+    reader = iter(mr.TextInputFormat(path, growing=True))
+    list(reader)
+    idle = resumed(reader.state_dict())
+    assert not poll(idle)
+    append(path, b"B\nc\n")
+    assert list(resumed(idle.state_dict())) == [(2, "bB"), (5, "c")]
+
+
+@pytest.mark.parametrize("meanwhile", [b"", b"xxxxxxxx\n"])
+def test_a_state_describes_the_log_that_was_read(tmp_path, meanwhile):
+    path = write(tmp_path / "a", b"aa\nbb\n")
+    reader = iter(mr.TextInputFormat(path, growing=True))
+    list(reader)
+    path.write_bytes(meanwhile)
+    state = reader.state_dict()
+    path.write_bytes(b"xxxxxxxx\nyy\n")
+    with pytest.raises(ValueError, match="emptied"):
+        mr.TextInputFormat(path, growing=True).remaining([state])

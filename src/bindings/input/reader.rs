@@ -18,7 +18,7 @@ use super::recycle::{Cells, Emptied, Tuples};
 use super::{lines, warn_of_skipped};
 use crate::batch::{Column, Position};
 use crate::bindings::released::released;
-use crate::input::{Bookmark, Delivery, Scan};
+use crate::input::{Bookmark, Delivery, Place, Scan};
 use crate::parallel::process_id;
 
 /// Some consecutive records of a ready batch.
@@ -50,7 +50,7 @@ struct Cursor {
     /// Deliveries after `current`, none of them empty, and their number of records.
     queue: VecDeque<Delivery<Arc<Ready>>>,
     queued: usize,
-    start: Bookmark,
+    start: Place,
     bytes_before_current: u64,
     skipped: u64,
     scan_ended: bool,
@@ -174,10 +174,13 @@ impl RecordReader {
         };
         let (start, over) = {
             let cursor = self.cursor.get(py);
-            (cursor.start, cursor.scan_ended || cursor.closed)
+            (cursor.start.bookmark, cursor.scan_ended || cursor.closed)
         };
         if over {
             return Ok(());
+        }
+        if slot.is_none() {
+            self.note_growth(py)?;
         }
         let scan = slot
             .get_or_insert_with(|| self.demand.format.input.scan_from(self.demand.clone(), start));
@@ -196,6 +199,15 @@ impl RecordReader {
         let finished = slot.take_if(|_| cursor.scan_ended || cursor.closed);
         drop((cursor, slot, finished));
         outcome.and(warn_of_skipped(py, &first_skipped))
+    }
+
+    fn note_growth(&self, py: Python<'_>) -> PyResult<()> {
+        let input = &self.demand.format.input;
+        if input.spec.growing && self.cursor.get(py).start.growth.is_none() {
+            let growth = released(py, || Ok(input.growth()))?;
+            self.cursor.get(py).start.growth = growth;
+        }
+        Ok(())
     }
 
     /// The next `size` records, or one delivery's worth. Those before a fault come before it.
@@ -291,13 +303,14 @@ impl RecordReader {
     /// A small, JSON-safe mark just after the last record handed over.
     fn state_dict<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let input = &self.demand.format.input;
+        self.note_growth(py)?;
         let cursor = self.cursor.get(py);
         let bookmark = match &cursor.current {
             // A growing file may have more by the time this is loaded.
             _ if cursor.exhausted() && !input.spec.growing => {
                 Bookmark { segment: input.segments.len(), position: None }
             }
-            None => cursor.start,
+            None => cursor.start.bookmark,
             Some(Delivery { value, segment, anchor, .. }) => {
                 let known = cursor.next.min(value.batch.len() - 1);
                 let before = value.batch.position_before(known);
@@ -306,13 +319,12 @@ impl RecordReader {
                 Bookmark { segment: *segment, position: Some(position) }
             }
         };
-        let last = cursor.current.as_ref().map(|current| &current.value.batch);
-        let last_size = last.map(|batch| batch.size_of(cursor.next - 1));
+        let mut growth = cursor.start.growth.clone();
+        if let (Some(growth), Some(current)) = (&mut growth, &cursor.current) {
+            growth.last_size = Some(current.value.batch.size_of(cursor.next - 1));
+        }
         drop(cursor);
-        let state = match input.spec.growing {
-            true => released(py, || input.state(bookmark, last_size))?,
-            false => input.state(bookmark, None)?,
-        };
+        let state = input.state(Place { bookmark, growth })?;
         py.import("json")?.call_method1("loads", (state.to_json(),))
     }
 
@@ -320,7 +332,7 @@ impl RecordReader {
     fn load_state_dict(&self, state: &Bound<'_, PyAny>) -> PyResult<()> {
         let input = &self.demand.format.input;
         let saved = state_from_python(state)?;
-        let start = released(state.py(), || input.bookmark(&saved))?;
+        let start = released(state.py(), || input.place(&saved))?;
         let unstarted = self.scan.try_lock().is_ok_and(|scan| scan.is_none());
         let mut cursor = self.cursor.get(state.py());
         if !unstarted || cursor.scan_ended || cursor.closed {
@@ -328,7 +340,8 @@ impl RecordReader {
                 "load_state_dict needs a fresh reader, and this one has been used",
             ));
         }
-        (cursor.start, cursor.bytes_before_current) = (start, input.bytes_before(start));
+        cursor.bytes_before_current = input.bytes_before(start.bookmark);
+        cursor.start = start;
         Ok(())
     }
 

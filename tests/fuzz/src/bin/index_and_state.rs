@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use mrformats::batch::Position;
 use mrformats::codec::Anchor;
 use mrformats::error::Result;
-use mrformats::input::{Bookmark, Index, Input, State};
+use mrformats::input::{Bookmark, Index, Input, Place, State};
 use mrformats::record::encoding::Encoding;
 use mrformats_fuzz::{Damage, Reading, blames_the_input, read, text_layout};
 use tempfile::NamedTempFile;
@@ -46,21 +46,21 @@ fn look_up(stored: Vec<u8>, wanted: [u64; 3]) -> Result<()> {
 fn resume(bookmark: Bookmark, share: Option<usize>, damage: &Damage) -> Result<()> {
     let whole = &SAMPLE.input;
     let input = share.map_or(Ok(whole.clone()), |index| whole.shard(index % 2, 2).map(Arc::new))?;
-    let json = damage.apply(input.state(bookmark, None)?.to_json().into());
+    let json = damage.apply(input.state(Place { bookmark, growth: None })?.to_json().into());
     let state = State::from_json(&String::from_utf8_lossy(&json))?;
-    if let Ok(bookmark) = input.bookmark(&state) {
+    if let Ok(Place { bookmark, .. }) = input.place(&state) {
         assert!(input.bytes_before(bookmark) <= input.length);
         read(&input, bookmark);
     }
-    let other = share.map(|index| whole.shard(1 - index % 2, 2)?.state(Bookmark::default(), None));
+    let other = share.map(|index| whole.shard(1 - index % 2, 2)?.state(Place::default()));
     let states: Vec<_> = [state].into_iter().chain(other.transpose()?).collect();
     read(&whole.remaining(&states)?.shard(0, 2)?.into(), Bookmark::default());
     Ok(())
 }
 
-type Place = Option<(u64, usize, Option<(u64, u64)>)>;
+type RawPosition = Option<(u64, usize, Option<(u64, u64)>)>;
 
-libfuzzer_sys::fuzz_target!(|input: (bool, [u64; 3], u8, Place, Option<usize>, Damage)| {
+libfuzzer_sys::fuzz_target!(|input: (bool, [u64; 3], u8, RawPosition, Option<usize>, Damage)| {
     let (is_index, wanted, segment, place, share, damage) = input;
     let position = place.map(|(offset, skip, anchor)| {
         let anchor = anchor.map(|(stored_bit, decoded)| Anchor { stored_bit, decoded });
