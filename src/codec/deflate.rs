@@ -28,10 +28,12 @@ pub struct Inflater {
 struct Engine {
     codec: Codec,
     decoder: Box<inflate::Decoder>,
-    /// A failed call does not say what it wrote, so it is undone from this copy and made again with
-    /// half the input, until every byte before the fault is out.
+    /// The decoder before its latest call, which a failure leaves useless.
     backup: Option<Box<inflate::Decoder>>,
-    most_input: usize,
+    /// How much of the buffer the earlier output fills.
+    position: usize,
+    /// Met after the output so far.
+    fault: Option<Error>,
     begun: bool,
     ended: bool,
 }
@@ -47,9 +49,9 @@ impl Inflater {
 
     fn new(codec: Codec, format: Format) -> Self {
         let decoder = Box::new(inflate::Decoder::new(format));
-        let most_input = usize::MAX;
+        let (backup, fault) = (None, None);
         let engine =
-            Engine { codec, decoder, backup: None, most_input, begun: false, ended: false };
+            Engine { codec, decoder, backup, position: 0, fault, begun: false, ended: false };
         Self { engine, window: Vec::new(), filled: 0, taken: 0 }
     }
 
@@ -82,7 +84,7 @@ impl Inflater {
     }
 
     fn slide_window(&mut self) {
-        let dropped = self.engine.decoder.make_room(&mut self.window);
+        let dropped = self.engine.make_room(&mut self.window);
         (self.filled, self.taken) = (self.filled - dropped, self.taken - dropped);
     }
 
@@ -91,7 +93,7 @@ impl Inflater {
         let front = output.len().min(WINDOW_SIZE);
         self.window.resize(self.window.len().max(front), 0);
         self.window[..front].copy_from_slice(&output[..front]);
-        let dropped = self.engine.decoder.make_room(output);
+        let dropped = self.engine.make_room(output);
         self.window[..front].swap_with_slice(&mut output[..front]);
         (self.filled, self.taken) = (output.len() - dropped, output.len() - dropped);
     }
@@ -102,7 +104,7 @@ impl Inflater {
             stored.consume(GZIP_TRAILER_SIZE);
             *self = Self::gzip();
         }
-        (self.engine.begun, self.engine.ended) = (false, false);
+        (self.engine.begun, self.engine.ended, self.engine.position) = (false, false, 0);
         (self.filled, self.taken) = (0, 0);
         Ok(())
     }
@@ -139,7 +141,7 @@ impl Unpack for Inflater {
                 Err(error) if written == 0 => return Err(error),
                 Err(_) => {}
             }
-            if !self.engine.ended {
+            if !self.engine.ended && self.engine.fault.is_none() {
                 self.keep_history(&mut out[..written]);
             }
         }
@@ -148,8 +150,11 @@ impl Unpack for Inflater {
 }
 
 impl Engine {
-    /// Adds to the earlier output, which `buffer` starts with. After an error nothing has changed.
+    /// Adds to the earlier output, which `buffer` starts with. An error comes with no output.
     fn inflate(&mut self, stored: &mut dyn Stored, buffer: &mut [u8]) -> Result<usize> {
+        if let Some(fault) = &self.fault {
+            return Err(fault.clone());
+        }
         let input = stored.peek(1)?;
         if self.begun {
             match &mut self.backup {
@@ -157,29 +162,61 @@ impl Engine {
                 None => self.backup = Some(self.decoder.clone()),
             }
         }
-        loop {
-            let input = &input[..input.len().min(self.most_input)];
-            let error = match self.decoder.decompress(input, buffer, false) {
-                Ok(progress) => {
-                    let written = progress.output.len();
-                    if input.is_empty() && written == 0 && !progress.done {
-                        return Err(truncated());
-                    }
-                    (self.begun, self.ended) = (true, progress.done);
-                    stored.consume(progress.consumed);
-                    return Ok(written);
-                }
-                Err(error) => error,
-            };
-            match &self.backup {
-                Some(backup) if self.begun => self.decoder.clone_from(backup),
-                _ => self.decoder.reset(),
+        let progress = match self.decoder.decompress(input, buffer, false) {
+            Ok(progress) => progress,
+            Err(error) => {
+                let fault = self.fault.insert(damaged(self.codec, error)).clone();
+                return Some(self.salvage(input, buffer)).filter(|&count| count > 0).ok_or(fault);
             }
-            if input.len() <= 1 {
-                return Err(damaged(self.codec, error));
-            }
-            self.most_input = input.len() / 2;
+        };
+        let written = progress.output.len();
+        if input.is_empty() && written == 0 && !progress.done {
+            return Err(truncated());
         }
+        (self.begun, self.ended, self.position) = (true, progress.done, self.position + written);
+        stored.consume(progress.consumed);
+        Ok(written)
+    }
+
+    /// How many bytes a failed call wrote before its fault, which the decoder does not say.
+    #[cold]
+    fn salvage<'a>(&mut self, input: &'a [u8], buffer: &mut [u8]) -> usize {
+        let before = match self.backup.take() {
+            Some(backup) if self.begun => backup,
+            _ => Box::new(inflate::Decoder::new(self.decoder.format())),
+        };
+        // The decoder and its unread input, if it stops for want of room rather than at the fault.
+        let attempt = |from: &inflate::Decoder, input: &'a [u8], buffer: &mut [u8]| {
+            let mut decoder = Box::new(from.clone());
+            match decoder.decompress(input, buffer, false) {
+                Ok(progress) => Some((decoder, &input[progress.consumed..])),
+                Err(inflate::Error::BufferFull) => Some((decoder, input)),
+                Err(_) => None,
+            }
+        };
+        let (mut least, mut enough, mut furthest) = (self.position, buffer.len(), None);
+        while least < enough {
+            let middle = least.midpoint(enough);
+            match attempt(&before, input, &mut buffer[..middle]) {
+                Some(stopped) => (least, furthest) = (middle + 1, Some(stopped)),
+                None => enough = middle,
+            }
+        }
+        let Some((decoder, rest)) = furthest else { return 0 };
+        // One more byte of room reaches the fault, which may come before that byte or after it.
+        let [one, other] = [0, 1].map(|filler| {
+            buffer[enough - 1] = filler;
+            attempt(&decoder, rest, &mut buffer[..enough]);
+            buffer[enough - 1]
+        });
+        enough - self.position - usize::from(one != other)
+    }
+
+    /// Moves the history to the front of `buffer`, and says how far.
+    fn make_room(&mut self, buffer: &mut [u8]) -> usize {
+        let dropped = if self.fault.is_none() { self.decoder.make_room(buffer) } else { 0 };
+        self.position -= dropped;
+        dropped
     }
 }
 

@@ -38,7 +38,7 @@ fn damaged_members_give_the_reference_decoders_bytes_and_verdict() {
 }
 
 #[test]
-fn damage_right_after_a_full_buffer_is_an_error_with_no_wrong_byte() {
+fn damage_right_after_a_full_buffer_loses_nothing_before_it() {
     let text = [&[255, 255, 199, 199, 255, 255, 255][..], &[87; 36]].concat();
     let mut sound = Vec::new();
     Codec::Gzip.compress(&text, Some(1), &mut sound).unwrap();
@@ -47,7 +47,8 @@ fn damage_right_after_a_full_buffer_is_an_error_with_no_wrong_byte() {
         for buffer_size in 1..50 {
             let mut decoder = open(Codec::Gzip, file(&stored), Start::Beginning, 1);
             let (got, outcome) = drain(&mut *decoder, buffer_size);
-            assert!(is_corrupt(&outcome) && reference(&stored).0.starts_with(&got));
+            assert!(is_corrupt(&outcome));
+            assert_eq!(got, reference(&stored).0, "{place} {buffer_size}");
         }
     }
 }

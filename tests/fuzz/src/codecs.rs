@@ -32,11 +32,3 @@ pub fn drain(decoder: &mut dyn Decoder, buffer_size: usize) -> Option<(Vec<u8>, 
     }
     None
 }
-
-/// An inflater reads a word ahead, and what that word holds before a fault may go with the fault.
-pub fn assert_same_up_to_the_fault(one: &(Vec<u8>, bool), other: &(Vec<u8>, bool)) {
-    const MOST_IN_A_WORD: usize = 32 * 258;
-    let shared = one.0.len().min(other.0.len());
-    assert_eq!((&one.0[..shared], one.1), (&other.0[..shared], other.1));
-    assert!(one.0.len().abs_diff(other.0.len()) <= if one.1 { 0 } else { MOST_IN_A_WORD });
-}

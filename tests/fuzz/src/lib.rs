@@ -4,6 +4,6 @@ mod codecs;
 mod damage;
 mod reading;
 
-pub use codecs::{MOST_DECODED, assert_same_up_to_the_fault, compress, drain, open};
+pub use codecs::{MOST_DECODED, compress, drain, open};
 pub use damage::{Damage, blames_the_input};
 pub use reading::{Reading, Record, read, read_splits, text_layout};

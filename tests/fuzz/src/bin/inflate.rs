@@ -3,7 +3,7 @@
 #![no_main]
 
 use mrformats::codec::{Codec, Start};
-use mrformats_fuzz::{Damage, assert_same_up_to_the_fault, compress, drain, open};
+use mrformats_fuzz::{Damage, compress, drain, open};
 use zlib_rs::{Inflate, InflateFlush, Status};
 
 libfuzzer_sys::fuzz_target!(|input: (Vec<u8>, Damage)| {
@@ -18,9 +18,6 @@ libfuzzer_sys::fuzz_target!(|input: (Vec<u8>, Damage)| {
         Ok(Status::StreamEnd) if reference.total_in() < stored.len() as u64 => {
             assert!(text.starts_with(&expected));
         }
-        _ => assert_same_up_to_the_fault(
-            &(text, is_sound),
-            &(expected, status == Ok(Status::StreamEnd)),
-        ),
+        _ => assert_eq!((text, is_sound), (expected, status == Ok(Status::StreamEnd))),
     }
 });

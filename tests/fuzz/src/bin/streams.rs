@@ -3,9 +3,7 @@
 #![no_main]
 
 use mrformats::codec::{Codec, Start};
-use mrformats_fuzz::{
-    Damage, MOST_DECODED, assert_same_up_to_the_fault, blames_the_input, compress, drain, open,
-};
+use mrformats_fuzz::{Damage, MOST_DECODED, blames_the_input, compress, drain, open};
 
 /// Each codec, and a header from which the search can find framings that we never write.
 const STARTS: [(Codec, &[u8]); 10] = [
@@ -31,7 +29,7 @@ libfuzzer_sys::fuzz_target!(|input: (u8, u16, Vec<Vec<u8>>, Damage)| {
     let read = |threads, size| drain(&mut *open(codec, &stored, Start::Beginning, threads), size);
     let Some((text, is_sound)) = read(1, 1 << 17) else { return };
     let Some(again) = read(2, usize::from(buffer_size) + 1) else { return };
-    assert_same_up_to_the_fault(&(text.clone(), is_sound), &again);
+    assert_eq!((&text, is_sound), (&again.0, again.1));
 
     let mut whole = Vec::new();
     let outcome = codec.decompress(&stored, 2 * MOST_DECODED, &mut whole).map_err(blames_the_input);
