@@ -53,6 +53,15 @@ def test_a_partition_serves_as_a_list_or_an_iterator(numbers):
     assert records.map_partitions(without_header).compute() == [1, 2, 4, 5]
 
 
+def test_files_are_streamed_through_a_mapper(numbers):
+    def up_to_the_first(key, value):
+        assert key == 0, "the rest of the partition was read"
+        yield key, value
+
+    records = mr.MultipleInputs([(numbers, up_to_the_first)]).to_dask()
+    assert records.take(1) == ((0, b"a"),)
+
+
 def test_a_persisted_bag_no_longer_needs_its_files(dask_client, tmp_path):
     records = prose(tmp_path).to_dask().persist()
     dask_client.gather(dask_client.futures_of(records))

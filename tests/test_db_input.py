@@ -450,5 +450,7 @@ def test_a_join_keeps_decimals_that_its_first_rows_do_not_show(pg):
     pg.create("id INTEGER PRIMARY KEY, v NUMERIC")
     pg.sql("INSERT INTO t SELECT i, 1.5 FROM generate_series(1, 5000) i UNION SELECT 9999, 100.25")
     fmt = mr.DBInputFormat(pg.url, table="t")
-    last = mr.CompositeInputFormat("inner", fmt, fmt).to_arrow()["value"][-1].as_py()
-    assert last["_1"]["v"] == Decimal("100.25")
+    sides = fmt, fmt.shard(0, 1), mr.CompositeInputFormat("inner", fmt)
+    table, share, join = mr.CompositeInputFormat("inner", *sides).to_arrow()["value"][-1].values()
+    assert table["v"].as_py() == share["v"].as_py() == Decimal("100.25")
+    assert join["_1"] == table

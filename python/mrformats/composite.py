@@ -97,14 +97,14 @@ class CompositeInputFormat(InputFormat):
             return super()._arrow_schema()
         return remembered(self, self._joined_schema)
 
+    def _pair_schema(self) -> Any:
+        return self._arrow_schema()
+
     def _joined_schema(self) -> Any:
         """Taken from the sources, since a side can be absent from any number of first rows."""
-        from .generic.arrow import infer_schema, pa, struct_names, widen
+        from .generic.arrow import pa, struct_names, widen
 
-        schemas = [
-            _with_declared_decimals(infer_schema(fmt, self._columns()), fmt)
-            for fmt in self._formats
-        ]
+        schemas = [fmt._pair_schema() for fmt in self._formats]
         if self._op == "override":
             return widen(*schemas)
         types = [schema.field("value").type for schema in schemas]
@@ -115,25 +115,8 @@ class CompositeInputFormat(InputFormat):
     def _fingerprint(self) -> str:
         return digest(type(self), self._op, self._partitioned, self._formats)
 
-    def _tracks_changes(self) -> bool:
-        return all(fmt._tracks_changes() for fmt in self._formats)
-
-
-def _with_declared_decimals(schema: Any, source: InputFormat) -> Any:
-    """A table knows how many digits its columns have, which its first rows may not show."""
-    from .generic.arrow import pa
-
-    row = schema.field("value").type
-    if not (pa.types.is_struct(row) and any(pa.types.is_decimal(field.type) for field in row)):
-        return schema
-    declared = source._arrow_schema().types
-    if len(declared) != row.num_fields:
-        return schema
-    fields = [
-        field.with_type(kind) if pa.types.is_decimal(kind) else field
-        for field, kind in zip(row, declared, strict=True)
-    ]
-    return schema.set(1, pa.field("value", pa.struct(fields)))
+    def _sources(self) -> Sequence[InputFormat]:
+        return self._formats
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def to_dask(fmt: InputFormat) -> Any:
     reader = fmt._for_tasks()
     # A failed task's traceback keeps its reader open, so only files are streamed: an open cursor
     # would hold its table's locks.
-    read = _Partition if fmt._tracks_changes() else _read_all
+    read = _Partition if fmt._reads_only_files() else _read_all
     # Dask drops the call to `list` where a partition has one consumer, and so streams it.
     reads: list[tuple[Any, ...]] = [
         (list, Task(None, partial(read, reader, split))) for split in fmt.get_splits()

@@ -97,6 +97,9 @@ class FileInputFormat(_native.FileFormat, InputFormat):
     def _weight(self) -> int:
         return self._length()
 
+    def _reads_only_files(self) -> bool:
+        return True
+
     def _tracks_changes(self) -> bool:
         return self._is_direct
 

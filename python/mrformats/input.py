@@ -257,6 +257,12 @@ class InputFormat:
 
         return remembered(self, lambda: infer_schema(self, self._columns()))
 
+    def _pair_schema(self) -> Any:
+        """The Arrow types of the keys and the values, which a table's own columns are not."""
+        from .generic.arrow import infer_schema
+
+        return infer_schema(self, ("key", "value"))
+
     def _split_arrow(self, split: Any) -> Iterator[Any]:
         """One split as `pyarrow.RecordBatch`es."""
         from .generic.arrow import record_batches
@@ -289,11 +295,23 @@ class InputFormat:
 
         return of_format(self)
 
-    def _tracks_changes(self) -> bool:
-        """Whether the records cannot change unless `_fingerprint` does."""
+    def _sources(self) -> Sequence[InputFormat]:
+        """The formats that this one reads through."""
+        return ()
+
+    def _reads_only_files(self) -> bool:
+        """Whether a reader holds no connection, and so no locks."""
         from .generic.fingerprint import names_files
 
+        if sources := self._sources():
+            return all(source._reads_only_files() for source in sources)
         return all(map(names_files, self.get_splits()))
+
+    def _tracks_changes(self) -> bool:
+        """Whether the records cannot change unless `_fingerprint` does."""
+        if sources := self._sources():
+            return all(source._tracks_changes() for source in sources)
+        return self._reads_only_files()
 
     def _split_weight(self, split: Any) -> int:
         """The relative cost of reading a split."""

@@ -105,6 +105,13 @@ class MultipleInputs(InputFormat):
 
         return remembered(self, lambda: widen(*map(schema_of, self._inputs)))
 
+    def _pair_schema(self) -> Any:
+        from .generic.arrow import widen
+
+        if self._passes_through():
+            return widen(*(fmt._pair_schema() for fmt in self._sources()))
+        return super()._pair_schema()
+
     def _batch_of(self, records: list[Any]) -> Batch:
         # A table's columns are its row's, which only its own format can lay out.
         if self._passes_through():
@@ -123,9 +130,12 @@ class MultipleInputs(InputFormat):
     def _fingerprint(self) -> str:
         return digest(type(self), self._inputs, self._is_customised() and self.get_splits())
 
+    def _sources(self) -> Sequence[InputFormat]:
+        return [fmt for fmt, _ in self._inputs]
+
     def _tracks_changes(self) -> bool:
         # A mapper can consult anything, such as a table that has changed since the last run.
-        return all(fmt._tracks_changes() and not mapper for fmt, mapper in self._inputs)
+        return not any(mapper for _, mapper in self._inputs) and super()._tracks_changes()
 
     def _split_weight(self, split: TaggedInputSplit) -> int:
         return self._inputs[split.input][0]._split_weight(split.split)

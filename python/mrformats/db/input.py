@@ -159,6 +159,18 @@ class DBInputFormat(KeyedFormat):
     def _arrow_schema(self) -> Any:
         return self._schema
 
+    def _pair_schema(self) -> Any:
+        """The table knows how many digits its columns have, which its first rows may not show."""
+        pa, schema = require("pyarrow", "db"), super()._pair_schema()
+        row = schema.field("value").type
+        if not pa.types.is_struct(row) or not any(pa.types.is_decimal(it.type) for it in row):
+            return schema
+        fields = [
+            field.with_type(declared) if pa.types.is_decimal(declared) else field
+            for field, declared in zip(row, self._schema.types, strict=True)
+        ]
+        return schema.set(1, pa.field("value", pa.struct(fields)))
+
     def _split_arrow(self, split: DBSplit, stop: threading.Event | None = None) -> Generator[Any]:
         from ..generic.arrow import sliced
 

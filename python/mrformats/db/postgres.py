@@ -160,13 +160,13 @@ class _InsertLoader(Loader):
 
     def _fitted(self, columns: Columns, rows: Rows) -> Rows:
         """The rows with each value in a form that its column's type takes as meant."""
-        rows = self.plain(rows)
+        rows, copies = self.plain(rows), None
         for at, name in enumerate(columns):
             converters = CONVERTERS.get(self._codes[name])
             kinds = set(map(type, map(itemgetter(at), rows))) if converters else ()
             if converters and (found := {kind: c for kind in kinds if (c := converters(kind))}):
-                rows = [list(row) for row in rows]
-                for row in rows:
+                rows = copies = copies or [list(row) for row in rows]
+                for row in copies:
                     if convert := found.get(type(row[at])):
                         row[at] = convert(row[at])
         return rows

@@ -9,8 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from .._chunks import chunked
-from .._optional import require
-from ..output.base import RecordWriter, arrow_stream
+from ..output.base import RecordWriter, arrow_batches, arrow_stream
 from .database import Table
 from .loader import Columns, Rows
 from .target import Target, is_row
@@ -49,7 +48,7 @@ class RowWriter(RecordWriter):
         self._flush()
         with self._aborting():
             if (stream := arrow_stream(records)) is not None:
-                for batch in require("pyarrow", "db").RecordBatchReader.from_stream(stream):
+                for batch in arrow_batches(stream):
                     self._write_batch(batch)
             else:
                 self._write_records(map(_snapshot, records))

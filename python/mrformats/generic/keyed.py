@@ -40,7 +40,7 @@ class KeyedFormat(InputFormat):
     def _part(self, split: Any) -> Part:
         return _KeyedPart(split, self._split_weight(split))
 
-    def _tracks_changes(self) -> bool:
+    def _reads_only_files(self) -> bool:
         return False
 
     def _records_arrow(self, records: Sequence[Any]) -> Any:

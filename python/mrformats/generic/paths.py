@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..input import InputFormat, RecordReader
@@ -45,8 +45,8 @@ class WithPath(InputFormat):
     def _fingerprint(self) -> str:
         return digest("with_path", self.source)
 
-    def _tracks_changes(self) -> bool:
-        return self.source._tracks_changes()
+    def _sources(self) -> Sequence[InputFormat]:
+        return [self.source]
 
     def _split_weight(self, split: Any) -> int:
         return self.source._split_weight(split)

@@ -95,6 +95,9 @@ class Selection(InputFormat):
     def _arrow_schema(self) -> Any:
         return self.source._arrow_schema()
 
+    def _pair_schema(self) -> Any:
+        return self.source._pair_schema()
+
     def _split_arrow(self, split: Any) -> Iterator[Any]:
         if not isinstance(split, PartialSplit):
             return self.source._split_arrow(split)
@@ -111,8 +114,8 @@ class Selection(InputFormat):
     def _fingerprint(self) -> str:
         return digest(self.origin, self.share)
 
-    def _tracks_changes(self) -> bool:
-        return self.source._tracks_changes()
+    def _sources(self) -> Sequence[InputFormat]:
+        return [self.source]
 
     def _split_weight(self, split: Any) -> int:
         return self.source._split_weight(split.split if isinstance(split, PartialSplit) else split)

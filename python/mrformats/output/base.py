@@ -183,16 +183,20 @@ def arrow_stream(records: Any) -> Any:
     return records if hasattr(records, "__arrow_c_stream__") and not ours else None
 
 
-def arrow_rows(stream: object) -> Iterator[tuple[Any, ...]]:
-    """The rows of an Arrow stream as tuples of Python objects, with maps as dicts."""
+def arrow_batches(stream: object) -> Any:
+    """A `pyarrow.RecordBatchReader` of an Arrow stream."""
     from .._optional import require
 
     pa = require("pyarrow", "arrow")
     try:
-        batches = pa.RecordBatchReader.from_stream(stream)
+        return pa.RecordBatchReader.from_stream(stream)
     except pa.ArrowInvalid as error:
         raise TypeError(f"an Arrow stream of records must be a table: {error}") from None
-    for whole in batches:
+
+
+def arrow_rows(stream: object) -> Iterator[tuple[Any, ...]]:
+    """The rows of an Arrow stream as tuples of Python objects, with maps as dicts."""
+    for whole in arrow_batches(stream):
         for start in range(0, len(whole), _ROWS_AT_ONCE):
             columns = whole.slice(start, _ROWS_AT_ONCE).columns
             yield from zip(*(c.to_pylist(maps_as_pydicts="strict") for c in columns), strict=True)
