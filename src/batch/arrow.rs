@@ -1,6 +1,7 @@
 //! Columns as Arrow arrays.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -42,7 +43,7 @@ impl Column {
 }
 
 impl Batch {
-    pub fn offsets(&self, records: std::ops::Range<usize>) -> impl Iterator<Item = i64> {
+    pub fn offsets(&self, records: Range<usize>) -> impl Iterator<Item = i64> {
         let base = self.base as i64;
         self.starts[records].iter().map(move |&start| base + i64::from(start))
     }
@@ -73,14 +74,17 @@ impl Batch {
         })
     }
 
+    /// Fails unless each of `strings`, one of this batch's columns, is valid as what it claims to be.
+    pub fn refuse_surrogates(&self, strings: &Strings, records: Range<usize>) -> Result<()> {
+        let is_bad = |&record: &usize| str::from_utf8(strings.get(record)).is_err();
+        let suspects = if strings.content == Content::Surrogates { records } else { 0..0 };
+        let Some(bad) = suspects.into_iter().find(is_bad) else { return Ok(()) };
+        let cause = "Arrow and NumPy strings cannot hold lone surrogates; pass errors=\"replace\"";
+        Err(Error::new(ErrorKind::Decode, cause).at(self.offset(bad)))
+    }
+
     fn string_array(&self, strings: &Strings, wanted: &DataType) -> Result<ArrayRef> {
-        let checked = strings.content != Content::Surrogates;
-        if !checked && let Some(bad) = strings.iter().position(|text| str::from_utf8(text).is_err())
-        {
-            let cause =
-                "Arrow and NumPy strings cannot hold lone surrogates; pass errors=\"replace\"";
-            return Err(Error::new(ErrorKind::Decode, cause).at(self.offset(bad)));
-        }
+        self.refuse_surrogates(strings, 0..self.len())?;
         if strings.data.len() > i32::MAX as usize {
             let cause = "a record of over 2 GiB in UTF-8 does not fit an Arrow string";
             return Err(Error::new(ErrorKind::TooLarge, cause).at(self.base));
@@ -167,7 +171,7 @@ unsafe fn packed<T: ByteArrayType<Offset = i32>>(strings: &Strings) -> ArrayRef 
 unsafe fn views<T: ByteViewType>(strings: &Strings) -> ArrayRef {
     const INLINE: usize = 12;
     let data = &strings.data[..];
-    let view = |range: std::ops::Range<usize>| {
+    let view = |range: Range<usize>| {
         let Some(&head) = data[range.start..].first_chunk() else {
             return arrow_array::builder::make_view(&data[range.clone()], 0, range.start as u32);
         };

@@ -51,6 +51,6 @@ impl<const STRIDE: usize> Kernel for Pack<'_, STRIDE> {
 
 /// Apart, or the compiler merges it with the copy of a stride into one call of `memcpy`.
 #[inline(never)]
-fn copy_exactly(from: &[u8], to: &mut [MaybeUninit<u8>]) {
+pub fn copy_exactly<Unit: Copy>(from: &[Unit], to: &mut [MaybeUninit<Unit>]) {
     to.write_copy_of_slice(from);
 }

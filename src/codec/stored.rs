@@ -4,9 +4,9 @@ use super::{Decoder, Plain, Source};
 use crate::error::{Error, Result};
 use crate::parallel::interrupt;
 
-/// Few enough to stay in the cache until they are decoded. Reads end at multiples of this, as an
-/// index's checksums do.
-const READ_SIZE: u64 = 128 << 10;
+/// Few enough to stay in the cache until they are decoded. Reads end at multiples of this, so that
+/// each is verified by whole checksums of an index.
+const READ_SIZE: u64 = super::checkpoints::SPAN as u64;
 
 pub trait Stored {
     /// The unconsumed bytes at hand: at least `least`, unless the input ends sooner.

@@ -47,8 +47,7 @@ impl Index {
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let IndexFile { stored, pages_at, .. } = &self.file;
-        let mut bytes = vec![0; (stored.size() - pages_at) as usize];
-        stored.read_exact_at(&mut bytes, *pages_at).map(|()| bytes)
+        stored.read_range(*pages_at..stored.size())
     }
 
     pub fn records(&self) -> u64 {

@@ -86,9 +86,7 @@ fn held_if_small(saved: LocalFile) -> Result<Arc<dyn ReadAt>> {
     if saved.size() > LARGEST_HELD {
         return Ok(Arc::new(saved));
     }
-    let mut bytes = vec![0; saved.size() as usize];
-    saved.read_exact_at(&mut bytes, 0)?;
-    Ok(Arc::new(bytes))
+    Ok(Arc::new(saved.read_range(0..saved.size())?))
 }
 
 fn write<W: Write>(

@@ -14,7 +14,7 @@ use super::objects::{self, Fresh, cell, checked};
 use super::reader::{Piece, RecordReader, path_object};
 use super::ready::{Demand, Ready};
 use crate::batch::arrow::concatenated;
-use crate::batch::{Column, Content, Layout};
+use crate::batch::{Column, Layout};
 use crate::bindings::released::released;
 use crate::error::{Error, InFile, Result};
 
@@ -108,15 +108,10 @@ impl Batch {
         numpy.call_method1("array", (objects, name))
     }
 
-    /// NumPy's strings are UTF-8, as Arrow's are, so Arrow's check serves.
     fn refuse_surrogates(&self, which: usize) -> Result<()> {
         for (ready, range) in &self.pieces {
-            if let Column::Strings(strings) = column(ready, which)
-                && strings.content() == Content::Surrogates
-            {
-                let batch = ready.batch.slice(range.clone());
-                let strings = if which == KEY { &batch.key } else { &batch.value };
-                batch.array(strings, &DataType::Utf8).in_file(&ready.file.path)?;
+            if let Column::Strings(strings) = column(ready, which) {
+                ready.batch.refuse_surrogates(strings, range.clone()).in_file(&ready.file.path)?;
             }
         }
         Ok(())

@@ -13,6 +13,7 @@ use pyo3::prelude::*;
 
 use super::objects::{Fresh, Maker};
 use super::raw::{self, Made};
+use crate::batch::copy_exactly;
 
 /// A string up to this many bytes is copied as exactly that many, with no branch on its length.
 const STRIDE: usize = 128;
@@ -212,7 +213,7 @@ impl Ring {
             if length <= stride && spare.room >= stride && from.len() >= stride {
                 to.copy_from_nonoverlapping(from.as_ptr(), stride);
             } else {
-                copy_exactly(&from[..length], to);
+                copy_exactly(&from[..length], std::slice::from_raw_parts_mut(to.cast(), length));
             }
             to.add(length).write(Unit::default());
             made
@@ -220,16 +221,6 @@ impl Ring {
         self.streak = if free.is_some() { self.streak.saturating_add(1) } else { 0 };
         Some(made)
     }
-}
-
-/// Apart, or the compiler merges it with the copy of a stride into one call of `memcpy`.
-///
-/// # Safety
-/// `to` must have room for `from`.
-#[inline(never)]
-unsafe fn copy_exactly<Unit>(from: &[Unit], to: *mut Unit) {
-    // SAFETY: by the caller's promise; a string never overlaps a read buffer.
-    unsafe { to.copy_from_nonoverlapping(from.as_ptr(), from.len()) }
 }
 
 /// Whether a string is not interned, and holds no copy of itself in another form.

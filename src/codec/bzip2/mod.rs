@@ -246,8 +246,7 @@ impl Bzip2 {
 fn end_of_block_around(file: &dyn ReadAt, bit: u64) -> Result<Option<u64>> {
     let start = (bit / 8).saturating_sub(LONGEST_BLOCK as u64);
     let end = file.size().min(bit / 8 + LONGEST_BLOCK as u64);
-    let mut bytes = vec![0; (end - start) as usize];
-    file.read_exact_at(&mut bytes, start)?;
+    let bytes = file.read_range(start..end)?;
     for earlier in markers_in(&bytes).into_iter().rev().filter(|at| 8 * start + at < bit) {
         interrupt::check()?;
         let from_there = &bytes[(earlier / 8) as usize..];

@@ -7,8 +7,8 @@ use super::Entry;
 use crate::error::{Error, Result};
 use crate::storage::ReadAt;
 
-/// Each checksum covers this many bytes.
-const SPAN: usize = 128 << 10;
+/// Each checksum covers this many bytes. Stored indexes depend on it.
+pub const SPAN: usize = 128 << 10;
 
 /// Notes the checksums of a file that is read once, in order.
 pub struct Recorder {

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use self::file::{IndexReader, IndexWriter, Window};
+pub(super) use self::guard::SPAN;
 use self::guard::{Guard, Recorder};
 use super::{Anchor, Codec, Start};
 use crate::error::{Error, ErrorKind, InFile, Result};
@@ -121,14 +122,12 @@ impl Checkpoints {
             surveys.push(move || {
                 let file = &stamp.file;
                 let access = Access { growing: false, ahead: 0..file.size };
-                let contents =
-                    Arc::new(Recorder::new(storage.store(&file.path)?.open(file, &access)?));
+                let contents = storage.store(&file.path)?.open(file, &access)?;
+                let recorder = Arc::new(Recorder::new(contents.clone()));
+                let contents = if codec == Codec::Gzip { recorder.clone() } else { contents };
                 let (decoded_size, points) =
-                    survey::survey(codec, contents.clone(), &windows, &workers)
-                        .in_file(&file.path)?;
-                let checksums =
-                    if codec == Codec::Gzip { contents.checksums() } else { Vec::new() };
-                Ok(Entry { stamp, decoded_size, points, checksums })
+                    survey::survey(codec, contents, &windows, &workers).in_file(&file.path)?;
+                Ok(Entry { stamp, decoded_size, points, checksums: recorder.checksums() })
             })?;
         }
         let mut entries = Vec::new();
