@@ -6,11 +6,12 @@ use std::io::{self, Cursor, Read};
 use bzip2::bufread::BzDecoder;
 use mibz2::bits::Bits;
 use mibz2::block::{END_MAGIC, Item, Symbols, read_item};
-use mibz2::bwt::{InverseBwt, Segmented};
 use mibz2::{ErrorKind, Kernels, crc, rle};
 
+use super::column::Column;
 use super::markers::{MARKER_BITS, bits_at};
-use super::move_to_front;
+use super::walk::Walk;
+use crate::simd::{self, Kernel, Simd};
 
 /// A block's runs can expand to 45 MB. Past this size they are expanded only as they are read.
 const LONGEST_HELD: usize = 2 << 20;
@@ -31,9 +32,8 @@ pub struct Block {
 #[derive(Default)]
 struct Scratch {
     symbols: Vec<u16>,
-    last_column: Vec<u8>,
-    inverse: Segmented,
-    packed: Vec<u8>,
+    column: Column,
+    walk: Walk,
 }
 
 thread_local! {
@@ -53,8 +53,8 @@ pub fn decode(bytes: &[u8], bit: u64) -> Result<Block, ErrorKind> {
         } else {
             scratch.parse(bytes, bit)?
         };
-        let (last_column, counts) = move_to_front::undo(&symbols, &mut scratch.last_column)?;
-        let packed_size = last_column.len();
+        scratch.column.fill(&symbols)?;
+        let packed_size = scratch.column.len();
         let Symbols { crc: checksum, orig_ptr: origin, syms, .. } = symbols;
         scratch.symbols = syms;
         if origin as usize >= packed_size {
@@ -63,8 +63,7 @@ pub fn decode(bytes: &[u8], bit: u64) -> Result<Block, ErrorKind> {
         let contents = if randomised {
             decode_randomised(as_own_stream(bytes, bit, end, checksum))?
         } else {
-            scratch.inverse.invert(last_column, &counts, origin, &mut scratch.packed);
-            expand(&scratch.packed, checksum, kernels)?
+            expand(scratch.walk.text(&scratch.column, origin), checksum, kernels)?
         };
         Ok(Block { stored_bits: end - bit, checksum, packed_size, contents })
     })
@@ -83,7 +82,7 @@ impl Scratch {
 }
 
 fn expand(packed: &[u8], stored: u32, kernels: Kernels) -> Result<Box<dyn Read + Send>, ErrorKind> {
-    let bound = expanded_bound(packed);
+    let bound = simd::run(ExpandedBound(packed));
     let (computed, contents): (_, Box<dyn Read + Send>) = if bound <= LONGEST_HELD {
         let mut text = Vec::with_capacity(bound + 64);
         rle::unrle(packed, &mut text, kernels)?;
@@ -102,11 +101,21 @@ fn expand(packed: &[u8], stored: u32, kernels: Kernels) -> Result<Box<dyn Read +
 
 /// Four equal bytes are followed by a count of more. This counts too many only where a count
 /// happens to equal its neighbours, and unlike an exact walk it vectorises.
-fn expanded_bound(packed: &[u8]) -> usize {
-    let from = |start: usize| packed.get(start..).unwrap_or_default();
-    let fives = from(0).iter().zip(from(1)).zip(from(2)).zip(from(3)).zip(from(4));
-    let counts = fives.map(|((((a, b), c), d), &n)| n * u8::from((a == b) & (a == c) & (a == d)));
-    packed.len() + counts.map(u32::from).sum::<u32>() as usize
+struct ExpandedBound<'a>(&'a [u8]);
+
+impl Kernel for ExpandedBound<'_> {
+    type Output = usize;
+
+    #[inline(always)]
+    fn run(self, _: impl Simd) -> usize {
+        let from = |start: usize| self.0.get(start..).unwrap_or_default();
+        let fives = from(0).iter().zip(from(1)).zip(from(2)).zip(from(3)).zip(from(4));
+        let mut bound = self.0.len() as u32;
+        for ((((a, b), c), d), &count) in fives {
+            bound += u32::from(count * u8::from((a == b) & (a == c) & (a == d)));
+        }
+        bound as usize
+    }
 }
 
 struct Runs {

@@ -4,8 +4,9 @@
 //! found by scanning only choose where to begin and what to decode ahead.
 
 mod block;
+mod column;
 pub(super) mod markers;
-mod move_to_front;
+mod walk;
 
 use std::io::{self, Read, Write};
 use std::sync::Arc;

@@ -1,5 +1,6 @@
-//! Undoes a block's runs and move-to-front coding, the slowest stage of mibz2, whose own is the
-//! plain twin. Here the list's front stays in registers, and runs take no branch of their own.
+//! A block's last column, from its symbols: undoes the runs and the move-to-front coding, and ranks
+//! each byte among its equals in the same pass. The list's front stays in registers, and runs take
+//! no branch of their own.
 
 use mibz2::ErrorKind;
 use mibz2::block::Symbols;
@@ -7,10 +8,14 @@ use wide::u8x16;
 
 use crate::simd::{self, Kernel, Simd};
 
-/// How much of the list is in registers, and how many bytes each symbol writes.
+/// A power of two above the longest block, so that a mask keeps any row in bounds.
+pub const ROWS: usize = 1 << 20;
+/// How much of the list is in registers.
 const FRONT: usize = 32;
-/// Bytes take turns at these, so that counting a byte seldom waits for its last count.
-const TALLIES: usize = 8;
+/// How many rows each symbol writes, needed or not.
+const WRITTEN: usize = 16;
+/// A row holds its byte, and above that how many equal bytes come before it.
+const RANK: u32 = 1 << 8;
 /// In a shuffle, it picks no byte.
 const NONE: u8 = 0x80;
 
@@ -27,32 +32,54 @@ static MOVES: [[[[u8; 16]; 2]; 2]; FRONT] = {
     moves
 };
 
-/// The block's last column, in `buffer`, and how often each byte is in it.
-pub fn undo<'a>(
-    symbols: &Symbols,
-    buffer: &'a mut Vec<u8>,
-) -> Result<(&'a [u8], [u32; 256]), ErrorKind> {
-    buffer.resize(symbols.max_len + FRONT, 0);
-    let length = simd::run(Undo { symbols, out: buffer });
-    let length = length.filter(|&length| length <= symbols.max_len);
-    let column = &buffer[..length.ok_or(ErrorKind::BlockTooLong)?];
-    Ok((column, histogram(column)))
+pub struct Column {
+    rows: Box<[u32; ROWS]>,
+    length: usize,
+    /// For each byte, how many smaller ones there are.
+    smaller: [u32; 256],
 }
 
-fn histogram(bytes: &[u8]) -> [u32; 256] {
-    let mut tallies = [[0; 256]; TALLIES];
-    let mut add = |group: &[u8]| {
-        tallies.iter_mut().zip(group).for_each(|(tally, &byte)| tally[usize::from(byte)] += 1);
-    };
-    let (groups, rest) = bytes.as_chunks::<TALLIES>();
-    groups.iter().for_each(|group| add(group));
-    add(rest);
-    std::array::from_fn(|byte| tallies.iter().map(|tally| tally[byte]).sum())
+impl Default for Column {
+    fn default() -> Self {
+        Self { rows: bytemuck::zeroed_box(), length: 0, smaller: [0; 256] }
+    }
+}
+
+impl Column {
+    pub fn fill(&mut self, symbols: &Symbols) -> Result<(), ErrorKind> {
+        let mut next_rows = std::array::from_fn(|byte| byte as u32);
+        let length = simd::run(Undo { symbols, rows: &mut self.rows, next_rows: &mut next_rows });
+        let length = length.filter(|&length| length <= symbols.max_len);
+        self.length = length.ok_or(ErrorKind::BlockTooLong)?;
+        let mut total = 0;
+        for (smaller, next_row) in self.smaller.iter_mut().zip(next_rows) {
+            (*smaller, total) = (total, total + next_row / RANK);
+        }
+        Ok(())
+    }
+
+    pub fn len(&self) -> usize {
+        self.length
+    }
+
+    /// A row's byte, and the row of the byte before that one in the text. No two rows give the same.
+    #[inline(always)]
+    pub fn step(&self, row: u32) -> (u8, u32) {
+        let entry = self.rows[row as usize % ROWS];
+        (entry as u8, self.smaller[usize::from(entry as u8)] + entry / RANK)
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, row: u32) {
+        simd::prefetch(&self.rows[row as usize % ROWS]);
+    }
 }
 
 struct Undo<'a> {
     symbols: &'a Symbols,
-    out: &'a mut [u8],
+    rows: &'a mut [u32; ROWS],
+    /// What the next row with each byte will hold.
+    next_rows: &'a mut [u32; 256],
 }
 
 impl Kernel for Undo<'_> {
@@ -60,7 +87,7 @@ impl Kernel for Undo<'_> {
 
     #[inline(always)]
     fn run(self, simd: impl Simd) -> Option<usize> {
-        let Self { symbols, out } = self;
+        let Self { symbols, rows, next_rows } = self;
         let mut list = symbols.seq_to_unseq;
         let mut front: [u8x16; 2] = bytemuck::pod_read_unaligned(&list[..FRONT]);
         // Symbols 0 and 1 are the digits of a run's length, lowest first. The last ends the block.
@@ -79,11 +106,15 @@ impl Kernel for Undo<'_> {
             } else {
                 front = move_from_afar(front, &mut list, index);
             }
-            let repeated = simd.shuffle(front[0], u8x16::splat(0));
-            *out.get_mut(length..)?.first_chunk_mut::<FRONT>()? = bytemuck::cast([repeated; 2]);
-            if count > FRONT {
-                out.get_mut(length..length + count)?.fill(repeated.to_array()[0]);
+            let next_row = &mut next_rows[usize::from(front[0].to_array()[0])];
+            let first = *next_row;
+            *rows.get_mut(length..)?.first_chunk_mut::<WRITTEN>()? =
+                std::array::from_fn(|at| first + RANK * at as u32);
+            if count > WRITTEN {
+                let run = rows.get_mut(length..length + count)?.iter_mut().enumerate();
+                run.for_each(|(at, row)| *row = first + RANK * at as u32);
             }
+            *next_row = first + RANK * count as u32;
             length += count;
         }
         Some(length)
@@ -105,7 +136,7 @@ mod tests {
 
     #[test]
     fn any_symbols_give_what_the_plain_loop_gives() {
-        let mut random = fastrand::Rng::with_seed(6);
+        let (mut random, mut ours) = (fastrand::Rng::with_seed(6), Column::default());
         for round in 0..2000 {
             let eob = random.u16(2..=257);
             let symbol = |_| {
@@ -118,8 +149,10 @@ mod tests {
             let symbols = Symbols { crc: 0, orig_ptr: 0, seq_to_unseq, syms, eob, max_len };
             let (mut column, mut counts) = (Vec::new(), [0; 256]);
             let outcome = mibz2::mtf::mtf_scalar(&symbols, &mut column, &mut counts);
-            let expected = outcome.ok().map(|_| (&column[..], counts));
-            assert_eq!(undo(&symbols, &mut Vec::new()).ok(), expected);
+            assert_eq!(ours.fill(&symbols).is_ok(), outcome.is_ok());
+            if outcome.is_ok() && !column.is_empty() {
+                assert!((0..ours.len() as u32).map(|row| ours.step(row).0).eq(column));
+            }
         }
     }
 }
