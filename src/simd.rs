@@ -3,7 +3,7 @@
 //! A kernel is written once against [`Simd`], and compiled for each instruction set.
 #![allow(unsafe_code)]
 
-use wide::{i8x16, u8x16};
+use wide::u8x16;
 
 pub const BLOCK: usize = 64;
 pub type Block = [u8; BLOCK];
@@ -13,13 +13,20 @@ pub trait Simd: Copy {
     fn equal(self, block: &Block, byte: u8) -> u64;
     #[cfg_attr(not(feature = "python"), allow(dead_code))]
     fn at_least(self, block: &Block, byte: u8) -> u64;
+    #[cfg_attr(not(feature = "python"), allow(dead_code))]
     fn non_ascii(self, block: &Block) -> u64;
 
-    /// Whether every byte is ASCII and greater than `byte`, which must be ASCII.
-    fn all_above(self, block: &Block, byte: u8) -> bool;
+    /// Writes where `byte` is in each block to `masks`, and notes what else is in any of them.
+    fn survey(self, blocks: &[Block], byte: u8, other: u8, masks: &mut [u64]) -> Survey;
 
     /// The bytes at `places`, each of which is under 16, or else over 127 and gives 0.
     fn shuffle(self, bytes: u8x16, places: u8x16) -> u8x16;
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Survey {
+    pub has_other: bool,
+    pub is_ascii: bool,
 }
 
 pub trait Kernel {
@@ -58,6 +65,18 @@ pub fn prefetch<T>(value: &T) {
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = value;
+}
+
+/// Hides where a number came from, so that the compiler keeps the code around it as it is written.
+#[inline(always)]
+#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), allow(unused_mut))]
+pub fn opaque(mut number: usize) -> usize {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: there is no instruction.
+    unsafe {
+        std::arch::asm!("/* {0} */", inout(reg) number, options(pure, nomem, nostack, preserves_flags))
+    };
+    number
 }
 
 /// Writes `base` plus the place of each set bit to `out`, and returns how many there are.
@@ -106,10 +125,15 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
-    fn all_above(self, block: &Block, byte: u8) -> bool {
-        let quarters: [i8x16; 4] = bytemuck::cast(*block);
-        let [a, b, c, d] = quarters.map(|bytes| bytes.simd_gt(i8x16::splat(byte as i8)));
-        (a & b & c & d).all()
+    fn survey(self, blocks: &[Block], byte: u8, other: u8, masks: &mut [u64]) -> Survey {
+        let (mut others, mut all) = (u8x16::ZERO, u8x16::ZERO);
+        for (block, mask) in blocks.iter().zip(masks) {
+            *mask = self.equal(block, byte);
+            for quarter in bytemuck::cast::<_, [u8x16; 4]>(*block) {
+                (others, all) = (others | quarter.simd_eq(u8x16::splat(other)), all | quarter);
+            }
+        }
+        Survey { has_other: others.any(), is_ascii: all.to_bitmask() == 0 }
     }
 
     #[inline(always)]
@@ -122,7 +146,7 @@ impl Simd for Portable {
 mod avx2 {
     use std::arch::x86_64::*;
 
-    use super::{Block, Kernel, Simd, u8x16};
+    use super::{Block, Kernel, Simd, Survey, opaque, u8x16};
 
     /// Only `run` makes one, so holding one proves that the processor has AVX2.
     #[derive(Clone, Copy)]
@@ -140,17 +164,6 @@ mod avx2 {
         kernel.run(Avx2)
     }
 
-    /// Hides where a mask came from. LLVM would otherwise combine masks as vectors of bytes, and
-    /// move those one at a time.
-    #[inline(always)]
-    fn opaque(mut mask: u64) -> u64 {
-        // SAFETY: there is no instruction.
-        unsafe {
-            std::arch::asm!("/* {0} */", inout(reg) mask, options(pure, nomem, nostack, preserves_flags))
-        };
-        mask
-    }
-
     macro_rules! mask {
         ($block:expr, |$bytes:ident| $test:expr) => {{
             let [low, high]: [__m256i; 2] = bytemuck::cast(*$block);
@@ -161,7 +174,8 @@ mod avx2 {
                 let $bytes = high;
                 (low, _mm256_movemask_epi8($test))
             };
-            opaque(u64::from(low as u32) | u64::from(high as u32) << 32)
+            // LLVM would otherwise combine masks as vectors of bytes, and move those one at a time.
+            opaque(low as u32 as usize | (high as u32 as usize) << 32) as u64
         }};
     }
 
@@ -185,12 +199,20 @@ mod avx2 {
         }
 
         #[inline(always)]
-        fn all_above(self, block: &Block, byte: u8) -> bool {
-            let [low, high]: [__m256i; 2] = bytemuck::cast(*block);
+        fn survey(self, blocks: &[Block], byte: u8, other: u8, masks: &mut [u64]) -> Survey {
             // SAFETY: there is an `Avx2`.
             unsafe {
-                let least = _mm256_min_epi8(low, high);
-                _mm256_movemask_epi8(_mm256_cmpgt_epi8(least, _mm256_set1_epi8(byte as i8))) == -1
+                let (mut others, mut all) = (_mm256_setzero_si256(), _mm256_setzero_si256());
+                for (block, mask) in blocks.iter().zip(masks) {
+                    *mask = self.equal(block, byte);
+                    for half in bytemuck::cast::<_, [__m256i; 2]>(*block) {
+                        let found = _mm256_cmpeq_epi8(half, _mm256_set1_epi8(other as i8));
+                        (others, all) =
+                            (_mm256_or_si256(others, found), _mm256_or_si256(all, half));
+                    }
+                }
+                let has_other = _mm256_movemask_epi8(others) != 0;
+                Survey { has_other, is_ascii: _mm256_movemask_epi8(all) == 0 }
             }
         }
 
@@ -225,13 +247,15 @@ mod tests {
     struct Others(Block, u8, [u8; 16]);
 
     impl Kernel for Others {
-        type Output = (bool, [u8; 16]);
+        type Output = (Survey, u64, [u8; 16]);
 
         #[inline(always)]
         fn run(self, simd: impl Simd) -> Self::Output {
             let Self(block, byte, places) = self;
             let shuffled = simd.shuffle(block.as_chunks::<16>().0[0].into(), places.into());
-            (simd.all_above(&block, byte), shuffled.to_array())
+            let mut masks = [0; 2];
+            let survey = simd.survey(&[block, [b' '; BLOCK]], block[0], byte, &mut masks);
+            (survey, masks[0], shuffled.to_array())
         }
     }
 
@@ -241,9 +265,10 @@ mod tests {
         for _ in 0..2000 {
             let mut block: Block = std::array::from_fn(|_| random.u8(32..128));
             block[random.usize(..BLOCK)] = random.u8(..);
-            let (byte, places) = (random.u8(..34), std::array::from_fn(|_| random.u8(..) & 0x8f));
+            let (byte, places) = (random.u8(33..), std::array::from_fn(|_| random.u8(..) & 0x8f));
             let expected = (
-                block.iter().all(|&other| other > byte && other.is_ascii()),
+                Survey { has_other: block.contains(&byte), is_ascii: block.is_ascii() },
+                (0..BLOCK).map(|at| u64::from(block[at] == block[0]) << at).sum(),
                 places.map(|place| if place < 16 { block[usize::from(place)] } else { 0 }),
             );
             assert_eq!(run(Others(block, byte, places)), expected);

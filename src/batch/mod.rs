@@ -17,7 +17,6 @@ use arrow_buffer::ScalarBuffer;
 pub use buffer::Buffer;
 use bytes::Bytes;
 pub use layout::{Depth, Layout, Limits, Parsed, Parser, Skipped};
-pub use pack::copy_exactly;
 pub use repair::{Utf8Repair, unescaped};
 pub use sequence::SequenceMode;
 use serde::{Deserialize, Serialize};

@@ -1,12 +1,12 @@
 //! Copies strings end to end, without the gaps between them, as Arrow's `string` wants them.
 #![allow(unsafe_code)]
 
-use std::mem::MaybeUninit;
-
 use bytes::Bytes;
 
 use super::Strings;
 use crate::simd::{self, Kernel, Simd};
+
+const VECTOR: usize = 32;
 
 /// Where each string starts and the last ends, and the strings.
 pub fn pack(strings: &Strings) -> (Vec<i32>, Bytes) {
@@ -18,7 +18,7 @@ pub fn pack(strings: &Strings) -> (Vec<i32>, Bytes) {
     }
 }
 
-/// A string of up to `STRIDE` bytes is copied as exactly that many, with no branch on its length.
+/// Strings are copied in whole strides, so most take no branch on their length.
 struct Pack<'a, const STRIDE: usize>(&'a Strings);
 
 impl<const STRIDE: usize> Kernel for Pack<'_, STRIDE> {
@@ -27,30 +27,47 @@ impl<const STRIDE: usize> Kernel for Pack<'_, STRIDE> {
     #[inline(always)]
     fn run(self, _: impl Simd) -> Self::Output {
         let (starts, ends, data) = (&self.0.starts[..], &self.0.ends[..], &self.0.data[..]);
-        let total = ends.iter().zip(starts).map(|(end, start)| end - start).sum::<u32>() as usize;
-        let mut values = Vec::with_capacity(total + STRIDE);
-        let mut offsets = vec![0; starts.len() + 1];
-        let (out, mut length) = (values.spare_capacity_mut(), 0);
-        for ((&start, &end), offset) in starts.iter().zip(ends).zip(&mut offsets[1..]) {
-            let (from, to) = (&data[start as usize..], &mut out[length..]);
-            let size = (end - start) as usize;
-            match (from.first_chunk::<STRIDE>(), to.first_chunk_mut::<STRIDE>()) {
-                (Some(from), Some(to)) if size <= STRIDE => {
-                    to.write_copy_of_slice(from);
-                }
-                _ => copy_exactly(&from[..size], &mut to[..size]),
+        let spans =
+            || starts.iter().zip(ends).map(|(&at, end)| (at as usize, end.wrapping_sub(at)));
+        let total = spans().map(|(_, size)| u64::from(size)).sum::<u64>();
+        let mut values = Vec::<u8>::with_capacity(usize::try_from(total).unwrap() + STRIDE);
+        let (out, mut length) = (values.as_mut_ptr(), 0);
+        let mut offsets = Vec::with_capacity(starts.len() + 1);
+        offsets.push(0);
+        let mut strided = 0;
+        for ((start, size), offset) in spans().zip(offsets.spare_capacity_mut()) {
+            let size = size as usize;
+            if start as u64 + size as u64 + STRIDE as u64 > data.len() as u64 {
+                break;
             }
-            length += size;
-            *offset = length as i32;
+            // SAFETY: the sizes add up to `total`, so `out` has room for this string and a stride
+            // more. `data` was just checked to hold as much.
+            unsafe {
+                let (from, to) = (data.as_ptr().add(start), out.add(length));
+                let mut copied = 0;
+                loop {
+                    // One copy of it all would store backwards, which is a fifth slower.
+                    for at in (0..STRIDE / VECTOR).map(|number| copied + number * VECTOR) {
+                        to.add(at).copy_from_nonoverlapping(from.add(at), VECTOR);
+                    }
+                    if copied + STRIDE >= size {
+                        break;
+                    }
+                    copied = simd::opaque(copied + STRIDE);
+                }
+            }
+            (length, strided) = (length + size, strided + 1);
+            offset.write(length as i32);
         }
-        // SAFETY: each string was written just after the one before, and they end at `length`.
-        unsafe { values.set_len(length) };
+        // SAFETY: each string was written just after the one before, and so was each offset.
+        unsafe {
+            values.set_len(length);
+            offsets.set_len(1 + strided);
+        }
+        for (start, size) in spans().skip(strided) {
+            values.extend_from_slice(&data[start..][..size as usize]);
+            offsets.push(values.len() as i32);
+        }
         (offsets, values.into())
     }
-}
-
-/// Apart, or the compiler merges it with the copy of a stride into one call of `memcpy`.
-#[inline(never)]
-pub fn copy_exactly<Unit: Copy>(from: &[Unit], to: &mut [MaybeUninit<Unit>]) {
-    to.write_copy_of_slice(from);
 }

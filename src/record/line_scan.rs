@@ -1,9 +1,10 @@
 //! Frames a whole buffer of lines in one SIMD pass. `Terminator::next` is its plain twin.
 
-use crate::simd::{self, BLOCK, Block, Kernel, Simd};
+use crate::simd::{self, BLOCK, Kernel, Simd};
 
-/// How many blocks are looked at to tell whether lines are long.
-const SAMPLED: usize = 16;
+/// How many blocks go through each stage together. They stay in the nearest cache, and several
+/// tight loops beat one that runs out of registers.
+const TILE: usize = 64;
 
 /// Records as ranges of one buffer, which is under 4 GiB.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -46,43 +47,35 @@ impl LineEnds {
         simd::run(Count(self, bytes)) + usize::from(ends_open)
     }
 
-    /// Calls `visit` with a block's number, the block, the last byte of each terminator in it, and
-    /// each CRLF's CR. It may leave out blocks of ASCII that hold none.
+    /// Calls `visit` with each tile's place in `bytes`, and its ends. Returns how many of them are
+    /// CRLFs, and whether all is ASCII.
     #[inline(always)]
-    fn each_block(
+    fn each_tile(
         self,
         simd: impl Simd,
         bytes: &[u8],
-        mut visit: impl FnMut(usize, &Block, u64, u64),
-    ) {
+        mut visit: impl FnMut(usize, &[u64]),
+    ) -> (usize, bool) {
         let padding = (0..).find(|&byte| byte != self.lf && Some(byte) != self.cr).unwrap_or(0);
         let (whole, last) = simd::blocks(bytes, padding);
-        let highest = self.lf.max(self.cr.unwrap_or(0)).min(127);
-        // Skipping takes a branch, which pays only where lines are long enough to predict it.
-        let mut plain = 0;
-        for block in whole.iter().take(SAMPLED) {
-            plain += usize::from(simd.all_above(block, highest));
-        }
-        let skips = plain >= SAMPLED * 3 / 4;
-        let mut number = 0;
-        while number <= whole.len() {
-            while skips && number < whole.len() && simd.all_above(&whole[number], highest) {
-                number += 1;
+        let (mut ends, mut start, mut crlfs, mut ascii) = ([0; TILE], 0, 0, true);
+        for tile in whole.chunks(TILE).chain([std::slice::from_ref(&last)]) {
+            let (ends, after) = (&mut ends[..tile.len()], start + tile.len() * BLOCK);
+            let survey = simd.survey(tile, self.lf, self.cr.unwrap_or(self.lf), ends);
+            ascii &= survey.is_ascii;
+            if let Some(cr) = self.cr.filter(|_| survey.has_other) {
+                let mut next_is_lf = u64::from(bytes.get(after) == Some(&self.lf));
+                for (ends, block) in ends.iter_mut().zip(tile).rev() {
+                    let (lf, cr) = (*ends, simd.equal(block, cr));
+                    let crlf = cr & (lf >> 1 | next_is_lf << 63);
+                    (*ends, next_is_lf) = (lf | cr ^ crlf, lf & 1);
+                    crlfs += crlf.count_ones() as usize;
+                }
             }
-            let block = whole.get(number).unwrap_or(&last);
-            let (mut ends, mut crlf) = (simd.equal(block, self.lf), 0);
-            let cr = match self.cr {
-                Some(cr) => simd.equal(block, cr),
-                None => 0,
-            };
-            if cr != 0 {
-                let next = whole.get(number + 1).unwrap_or(&last)[0];
-                crlf = cr & (ends >> 1 | u64::from(next == self.lf) << 63);
-                ends |= cr ^ crlf;
-            }
-            visit(number, block, ends, crlf);
-            number += 1;
+            visit(start, ends);
+            start = after;
         }
+        (crlfs, ascii)
     }
 }
 
@@ -94,11 +87,15 @@ impl Kernel for Count<'_> {
     #[inline(always)]
     fn run(self, simd: impl Simd) -> usize {
         let mut count = 0;
-        self.0.each_block(
+        self.0.each_tile(
             simd,
             self.1,
             #[inline(always)]
-            |_, _, ends, _| count += ends.count_ones() as usize,
+            |_, tile| {
+                for ends in tile {
+                    count += ends.count_ones() as usize;
+                }
+            },
         );
         count
     }
@@ -111,27 +108,33 @@ impl Kernel for Frame<'_> {
 
     #[inline(always)]
     fn run(self, simd: impl Simd) -> (Spans, bool) {
-        const STAGED: usize = 512;
         let Self(line_ends, bytes) = self;
         let mut starts = Vec::with_capacity(bytes.len() / 16 + 2);
         starts.push(0);
-        let (mut staged, mut count) = ([0; STAGED + BLOCK], 0);
-        let (mut non_ascii, mut crlfs) = (0, 0);
-        line_ends.each_block(
+        const STAGED: usize = 512;
+        let mut staged = [0; STAGED + BLOCK];
+        let (crlfs, ascii) = line_ends.each_tile(
             simd,
             bytes,
             #[inline(always)]
-            |number, block, ends, crlf| {
-                if count >= STAGED {
-                    starts.extend_from_slice(&staged[..std::mem::take(&mut count)]);
+            |start, tile| {
+                let (mut with_ends, mut count) = (0u64, 0);
+                for (number, &ends) in tile.iter().enumerate() {
+                    with_ends |= u64::from(ends != 0) << number;
                 }
-                let room = staged[count..].first_chunk_mut().expect("a block's worth is free");
-                count += simd::write_positions(ends, (number * BLOCK + 1) as u32, room);
-                non_ascii |= simd.non_ascii(block);
-                crlfs += crlf.count_ones() as usize;
+                while with_ends != 0 {
+                    if count >= STAGED {
+                        starts.extend_from_slice(&staged[..std::mem::take(&mut count)]);
+                    }
+                    let number = with_ends.trailing_zeros() as usize;
+                    let room = staged[count..].first_chunk_mut().expect("a block's worth is free");
+                    let base = (start + number * BLOCK + 1) as u32;
+                    count += simd::write_positions(tile[number], base, room);
+                    with_ends &= with_ends - 1;
+                }
+                starts.extend_from_slice(&staged[..count]);
             },
         );
-        starts.extend_from_slice(&staged[..count]);
 
         let nexts = starts[1..].iter();
         let mut ends = Vec::with_capacity(starts.len());
@@ -148,6 +151,6 @@ impl Kernel for Frame<'_> {
         } else {
             ends.push(bytes.len() as u32);
         }
-        (Spans { starts, ends }, non_ascii == 0)
+        (Spans { starts, ends }, ascii)
     }
 }

@@ -142,7 +142,7 @@ mod tests {
         for round in 0..3000 {
             let lines = lines([None, None, Some(&b"\0"[..]), Some(b"\r")][round % 4]);
             let alphabet = alphabets[round % 5];
-            let most = if round % 5 < 3 { 700 } else { 12 };
+            let most = if round % 5 < 3 { [700, 700, 9000][round % 3] } else { 12 };
             let pieces =
                 (0..random.usize(..most)).map(|_| alphabet[random.usize(..alphabet.len())]);
             let bytes = pieces.collect::<Vec<_>>().concat();

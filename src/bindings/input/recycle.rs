@@ -5,6 +5,7 @@
 //! `objects::Fresh` is the plain twin.
 #![allow(unsafe_code)]
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -13,7 +14,6 @@ use pyo3::prelude::*;
 
 use super::objects::{Fresh, Maker};
 use super::raw::{self, Made};
-use crate::batch::copy_exactly;
 
 /// A string up to this many bytes is copied as exactly that many, with no branch on its length.
 const STRIDE: usize = 128;
@@ -221,6 +221,12 @@ impl Ring {
         self.streak = if free.is_some() { self.streak.saturating_add(1) } else { 0 };
         Some(made)
     }
+}
+
+/// Apart, or the compiler merges it with the copy of a stride into one call of `memcpy`.
+#[inline(never)]
+fn copy_exactly<Unit: Copy>(from: &[Unit], to: &mut [MaybeUninit<Unit>]) {
+    to.write_copy_of_slice(from);
 }
 
 /// Whether a string is not interned, and holds no copy of itself in another form.
