@@ -7,16 +7,16 @@ use std::sync::Mutex;
 
 use bytes::Bytes;
 
-/// Room for one read of the default size, and for running on to the end of its last record.
-const POOLED_SIZE: usize = 288 << 10;
-const MOST_POOLED: usize = 64;
+/// Room for a read of the usual size or of the bulk size, and for running on to its last record's end.
+const POOLED_SIZES: [usize; 2] = [288 << 10, 1056 << 10];
+const MOST_POOLED_BYTES: usize = 18 << 20;
 
-/// Only ever tried, never waited for: a fork could leave it locked.
-static POOL: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
+/// Only ever tried, never waited for: a fork could leave one locked.
+static POOLS: [Mutex<Vec<Vec<u8>>>; 2] = [const { Mutex::new(Vec::new()) }; 2];
 
 thread_local! {
-    /// The buffer that this thread let go of last, which is likely still in its core's cache.
-    static WARM: Cell<Option<Vec<u8>>> = const { Cell::new(None) };
+    /// The buffers that this thread let go of last, which are likely still in its core's cache.
+    static WARM: [Cell<Option<Vec<u8>>>; 2] = const { [const { Cell::new(None) }; 2] };
 }
 
 /// Bytes of unspecified value.
@@ -25,11 +25,13 @@ pub struct Buffer(Vec<u8>);
 
 impl Buffer {
     pub fn of_at_least(size: usize) -> Self {
-        if !(POOLED_SIZE / 4..=POOLED_SIZE).contains(&size) {
+        let Some(pool) = POOLED_SIZES.iter().position(|&all| (all / 4..=all).contains(&size))
+        else {
             return Self(vec![0; size]);
-        }
-        let pooled = WARM.take().or_else(|| POOL.try_lock().ok()?.pop());
-        Self(pooled.unwrap_or_else(|| vec![0; POOLED_SIZE]))
+        };
+        let pooled = WARM.with(|warm| warm[pool].take());
+        let pooled = pooled.or_else(|| POOLS[pool].try_lock().ok()?.pop());
+        Self(pooled.unwrap_or_else(|| vec![0; POOLED_SIZES[pool]]))
     }
 
     /// Keeps the first `kept` bytes.
@@ -53,10 +55,11 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if self.len() == POOLED_SIZE
-            && let Ok(Some(older)) = WARM.try_with(|warm| warm.replace(Some(take(&mut self.0))))
-            && let Ok(mut pool) = POOL.try_lock()
-            && pool.len() < MOST_POOLED
+        if let Some(pool) = POOLED_SIZES.iter().position(|&size| size == self.len())
+            && let Ok(Some(older)) =
+                WARM.try_with(|warm| warm[pool].replace(Some(take(&mut self.0))))
+            && let Ok(mut pool) = POOLS[pool].try_lock()
+            && pool.len() < MOST_POOLED_BYTES / older.len()
         {
             pool.push(older);
         }

@@ -21,6 +21,9 @@ use crate::storage::{FileInfo, FileKind};
 const READS_PER_SEQUENCE_LANE: u64 = 8;
 /// A lane starts this far past a checkpoint, so that looking back does not need the one before.
 const ROOM_TO_LOOK_BACK: u64 = 1024;
+/// A bulk read is this many usual ones, in a segment of at least `LEAST_BULK_READS` of them.
+const READS_IN_BULK: usize = 4;
+const LEAST_BULK_READS: u64 = 16;
 
 /// Records, then what followed them.
 pub struct Parcel<T> {
@@ -43,7 +46,10 @@ pub fn lanes<D: Digest>(
         let origin = Origin { number, bytes_before, range: whole.start..whole.end };
         bytes_before = bytes_before.saturating_add(whole.length());
 
-        let step = input.lane_length(&segment);
+        let (usual, bulk) = (input.spec.read_size, READS_IN_BULK * input.spec.read_size);
+        let is_bulk = digest.prefers_bulk() && segment.length() >= LEAST_BULK_READS * bulk as u64;
+        let read_size = if is_bulk { bulk } else { usual };
+        let step = input.lane_length(&segment, read_size);
         let is_lookup = segment.to.is_some() && step.is_some_and(|step| segment.length() <= step);
         let shared = match &last_lookup {
             // An index's many small reads of one file open it once, and fetch nothing ahead.
@@ -68,6 +74,7 @@ pub fn lanes<D: Digest>(
                 digest: digest.clone(),
                 segment: segment.part(range),
                 origin: origin.clone(),
+                read_size,
             };
             let lane = SegmentLane { context: context.into(), shared: shared.clone(), open: None };
             Box::new(lane) as Box<dyn Lane<_>>
@@ -77,11 +84,11 @@ pub fn lanes<D: Digest>(
 
 impl Input {
     /// `None` where the segment must be read by one lane.
-    fn lane_length(&self, segment: &Segment) -> Option<u64> {
+    fn lane_length(&self, segment: &Segment, read_size: usize) -> Option<u64> {
         let spec = &self.spec;
         let plain = segment.file.kind == FileKind::File && spec.codec(&segment.file).is_none();
         let reads = if let Layout::Sequence(_) = spec.layout { READS_PER_SEQUENCE_LANE } else { 1 };
-        (plain && spec.layout.can_be_cut()).then_some(reads * spec.read_size as u64)
+        (plain && spec.layout.can_be_cut()).then_some(reads * read_size as u64)
     }
 }
 
@@ -109,6 +116,7 @@ struct Context<D> {
     digest: Arc<D>,
     segment: Segment,
     origin: Origin,
+    read_size: usize,
 }
 
 struct SegmentLane<D> {
@@ -129,9 +137,9 @@ impl<D: Digest> Lane<Parcel<D::Output>> for SegmentLane<D> {
 
 impl<D: Digest> SegmentLane<D> {
     fn step(&mut self) -> Result<Step<Parcel<D::Output>>> {
-        let Context { input, segment, origin, .. } = &*self.context;
+        let Context { input, segment, origin, read_size, .. } = &*self.context;
         if self.open.is_none() {
-            self.open = input.open(segment, &self.shared)?;
+            self.open = input.open(segment, &self.shared, *read_size)?;
         }
         let Some((cutter, parser)) = &mut self.open else {
             return Ok(Step { job: None, last: true });

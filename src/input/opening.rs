@@ -35,6 +35,7 @@ impl Input {
         &self,
         segment: &Segment,
         shared: &SharedFile,
+        read_size: usize,
     ) -> Result<Option<(Cutter, Arc<dyn Parser>)>> {
         let (spec, file) = (&*self.spec, &*segment.file);
         let mut until = Until { near: u64::MAX, exact: u64::MAX, before: u64::MAX };
@@ -77,7 +78,7 @@ impl Input {
             }
             (Box::new(Plain::new(Source::File(stored), wanted)), wanted)
         };
-        Ok(Some((Cutter::new(placed, (phase, until), spec.limits, spec.read_size), parser)))
+        Ok(Some((Cutter::new(placed, (phase, until), spec.limits, read_size), parser)))
     }
 
     /// The range that decides ownership. Of a file that cannot be cut, the first split owns all.

@@ -26,6 +26,11 @@ pub trait Digest: Send + Sync + 'static {
         Depth::Decoded
     }
 
+    /// Whether handing over an output costs so much that a large input should give fewer.
+    fn prefers_bulk(&self) -> bool {
+        false
+    }
+
     /// The output for a buffer of whole records, where that needs no batch.
     fn shortcut(&self, _parser: &dyn Parser, _bytes: &[u8], _offset: u64) -> Option<Self::Output> {
         None

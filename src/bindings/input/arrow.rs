@@ -60,6 +60,10 @@ impl Columns {
 impl Digest for Columns {
     type Output = Result<RecordBatch>;
 
+    fn prefers_bulk(&self) -> bool {
+        true
+    }
+
     fn digest(&self, batch: Batch, file: &Arc<FileInfo>) -> (Self::Output, usize) {
         let assemble =
             |arrays| RecordBatch::try_new(self.schema.clone(), arrays).map_err(Error::invalid);
