@@ -60,6 +60,9 @@ def run(capfdbinary):
         ("count a -f nline", b"4\n"),
         (r"count a --delimiter '\n\n'", b"2\n"),
         (r"count a --delimiter '\x61'", b"4\n"),
+        (r"count a --delimiter '\q' --delimiter '\x3A'", b"2\n"),
+        (r"count a --delimiter '-\x8'", b"1\n"),
+        ("count -q -- a", b"4\n"),
         (f"count a -D {DELIMITER}=a", b"4\n"),
         (f"count a -D{DELIMITER}=a --delimiter :", b"2\n"),
         ("count a --record-start ^a", b"2\n"),
@@ -126,6 +129,10 @@ def test_a_job_takes_flags_or_hadoops_keys(run, oracle, tmp_path):
         ("count a -D oops", "KEY=VALUE"),
         ("wordcount a d", "d"),
         ("wordcount a out --reducers 0", "reducers"),
+        ("count a --format csv", "key-value"),
+        ("count a --recurs", "--recurs"),
+        ("count a --growing=no", "--growing"),
+        ("wordcount a out more", "more"),
         ("count", "INPUT"),
         ("frobnicate", "wordcount"),
         ("", "COMMAND"),
@@ -203,9 +210,15 @@ def test_the_manuals_examples_run_and_it_names_every_flag(run, tmp_path):
     script = f'mrformats() {{ {shlex.join(COMMAND)} "$@"; }}\n{code_of(PAGE, "sh")}'
     (tmp_path / "empty").mkdir()
     subprocess.run(["bash", "-eo", "pipefail", "-c", script], cwd=tmp_path / "empty", check=True)
-    flags = set(re.findall(r"(?m)^  (?:-\w.*?, )?(--[\w-]+)", run("wordcount -h")[1].decode()))
+    flags = set(re.findall(r"(?m)^ +(?:-\w, )?(--[\w-]+)", run("wordcount -h")[1].decode()))
     page = PAGE.read_text(encoding="utf-8")
     assert len(flags) > 20 and [flag for flag in flags if flag not in page] == []
+
+
+@posix
+def test_a_path_need_not_be_utf8(tmp_path):
+    write(tmp_path / os.fsdecode(b"\xff"), b"x\n")
+    assert subprocess.check_output([*COMMAND, "cat", b"\xff"]) == b"x\n"
 
 
 def test_cat_gives_escaped_bytes_back(run):

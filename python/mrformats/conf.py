@@ -1,8 +1,9 @@
-"""Hadoop's configuration keys, turned into options."""
+"""Hadoop's configuration keys, turned into options.
+
+Every command loads this module, so `re`, which is slow to import, waits until a key needs it.
+"""
 
 from __future__ import annotations
-
-import re
 
 import mrformats
 
@@ -17,12 +18,16 @@ _UNLIMITED = 2**63 - 1
 
 
 def _number(text: str) -> int:
+    import re
+
     if not re.fullmatch(r"\s*[-+]?(\d+|0[xX][0-9a-fA-F]+)\s*", text):
         raise ValueError("a whole number")
     return int(text, 16 if "x" in text.lower() else 10)
 
 
 def _size(text: str) -> int | str:
+    import re
+
     has_unit = re.fullmatch(r"\s*\d+ ?[kmgtp]i?b?\s*", text, re.IGNORECASE)
     return text.strip() if has_unit else _number(text)
 
@@ -148,7 +153,8 @@ def _not_for(cls: type, paths: Any) -> list[str]:
     }
     unused = [name for name, owner in owners.items() if not issubclass(cls, owner)]
     typed = paths if isinstance(paths, list | tuple) else [paths]
-    if any(re.match(r"(?!file:)\w+://", str(path)) for path in typed):
+    schemes = (str(path).partition("://")[0] for path in typed if "://" in str(path))
+    if any(scheme.isalnum() and scheme != "file" for scheme in schemes):
         unused.append("block_size")
     return unused
 

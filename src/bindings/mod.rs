@@ -1,5 +1,6 @@
 //! The Python edge: the only folder that names pyo3 or numpy.
 
+mod command_line;
 mod error;
 mod exit;
 mod input;
@@ -19,6 +20,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<join::Join>()?;
+    command_line::register(module)?;
     exit::register(module)?;
     input::register(module)?;
     output::register(module)?;

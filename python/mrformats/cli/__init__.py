@@ -6,8 +6,9 @@ import os
 import sys
 import warnings
 
+from .._native import parse_command_line
 from . import commands
-from .arguments import parse, with_flags
+from .flags import with_flags
 
 _INTERRUPTED = 130  # what a shell reports for SIGINT
 
@@ -15,13 +16,13 @@ _INTERRUPTED = 130  # what a shell reports for SIGINT
 def main(argv: list[str] | None = None) -> int:
     """Run one command and return its exit status. A failure is one line on stderr."""
     try:
-        arguments = parse(argv)
         if sys.stdout is None:
             raise OSError("standard output is closed")
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             try:
-                getattr(commands, arguments.command)(arguments)
+                command, arguments = parse_command_line(sys.argv[1:] if argv is None else argv)
+                getattr(commands, command)(arguments)
             finally:
                 _flush()
     except BrokenPipeError:

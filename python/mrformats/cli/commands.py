@@ -8,12 +8,14 @@ import sys
 import mrformats
 from mrformats import conf
 
-from .arguments import FILE_OPTIONS, FORMATS, OPTIONS, TEXT_OPTIONS, flag
+from .._native import COMMAND_LINE_FORMATS
+from .flags import FILE_OPTIONS, OPTIONS, TEXT_OPTIONS, flag
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from argparse import Namespace
     from typing import Any
+
+    Arguments = dict[str, Any]  # only those that were given
 
 _OWN_OPTION = {
     "n-line": "lines_per_split",
@@ -24,39 +26,38 @@ _OWN_OPTION = {
 _BYTES_PER_CORE_AND_STEP = 512 << 20
 
 
-def wordcount(arguments: Namespace) -> None:
-    job = conf.job_settings(dict(arguments.conf))
-    output = None
-    if arguments.top < 0:
-        raise ValueError(f"--top cannot be {arguments.top}")
-    if arguments.output == "-":
+def wordcount(arguments: Arguments) -> None:
+    job = conf.job_settings(dict(arguments.get("conf", ())))
+    top, folder, output = arguments.get("top", 20), arguments.get("output"), None
+    if top < 0:
+        raise ValueError(f"--top cannot be {top}")
+    if folder == "-":
         raise ValueError("OUTPUT is a folder; leave it out to print the commonest words")
-    if arguments.output is not None:
-        is_remote = "://" in arguments.output
+    if folder is not None:
         output = mrformats.TextOutputFormat(
-            arguments.output,
+            folder,
             separator=job.get("output_separator", "\t"),
-            compression=arguments.output_compression or job.get("output_compression"),
-            overwrite=arguments.overwrite,
-            storage_options=dict(arguments.storage_option) if is_remote else None,
+            compression=arguments.get("output_compression") or job.get("output_compression"),
+            overwrite="overwrite" in arguments,
+            storage_options=_storage_options(arguments) if "://" in folder else None,
         )
-    reducers = job.get("reducers", 1) if arguments.reducers is None else arguments.reducers
+    reducers = arguments.get("reducers", job.get("reducers", 1))
     counts = mrformats.word_count(
         _input(arguments), output, reducers=reducers, progress=_shows_progress(arguments)
     )
     if output is None and counts is not None:
-        for word, times in counts.most_common(arguments.top):
+        for word, times in counts.most_common(top):
             _print(f"{word}\t{times}")
 
 
-def splits(arguments: Namespace) -> None:
+def splits(arguments: Arguments) -> None:
     for split in _input(arguments).get_splits():
         chunks = getattr(split, "chunks", [split])
         _print("\t".join(f"{chunk.path}:{chunk.start}+{chunk.length}" for chunk in chunks))
 
 
-def cat(arguments: Namespace) -> None:
-    with iter(_input(arguments)) as reader:
+def cat(arguments: Arguments) -> None:
+    with iter(_input(arguments, sequence_mode="text")) as reader:
         if not _shows_progress(arguments) or sys.stdout.isatty():
             reader._write_lines(sys.stdout.buffer)
             return
@@ -66,7 +67,7 @@ def cat(arguments: Namespace) -> None:
             reader._write_lines(counted)
 
 
-def count(arguments: Namespace) -> None:
+def count(arguments: Arguments) -> None:
     source = _input(arguments)
     # Each step is large enough to keep every core busy.
     size = sum(size for _, size in source._files())
@@ -85,16 +86,20 @@ def _print(line: str) -> None:
     sys.stdout.buffer.write(line.encode(errors="surrogateescape") + b"\n")
 
 
-def _shows_progress(arguments: Namespace) -> bool:
-    return not arguments.quiet and sys.stderr.isatty()
+def _shows_progress(arguments: Arguments) -> bool:
+    return "quiet" not in arguments and sys.stderr.isatty()
 
 
-def _input(arguments: Namespace) -> Any:
-    keys = dict(arguments.conf)
-    options = {name: value for name, value in vars(arguments).items() if name in OPTIONS}
-    storage = {"storage_options": dict(arguments.storage_option) or None}
+def _storage_options(arguments: Arguments) -> dict[str, str] | None:
+    return dict(arguments.get("storage_option", ())) or None
+
+
+def _input(arguments: Arguments, sequence_mode: str = "python") -> Any:
+    paths, keys = arguments["inputs"], dict(arguments.get("conf", ()))
+    options = {name: value for name, value in arguments.items() if name in OPTIONS}
+    storage = {"storage_options": _storage_options(arguments)}
     settings = conf.input_settings(keys) | options | storage
-    name = arguments.format or _implied_format(arguments.inputs, settings)
+    name = arguments.get("format") or _implied_format(paths, settings)
 
     allowed = {*FILE_OPTIONS, _OWN_OPTION.get(name)}
     allowed.update({"fixed": [], "sequence": ["max_record_size"]}.get(name, TEXT_OPTIONS))
@@ -103,10 +108,10 @@ def _input(arguments: Namespace) -> Any:
             raise ValueError(f"{flag(option)} does not apply to --format {name}")
     if name == "fixed" and "record_length" not in settings:
         raise ValueError("--format fixed needs --record-length")
-    if name == "sequence" and arguments.command == "cat":
-        options.setdefault("mode", "text")
-    cls = getattr(mrformats, FORMATS[name])
-    return conf.from_conf(cls, arguments.inputs, keys, **options, **storage)
+    if name == "sequence":
+        options.setdefault("mode", sequence_mode)
+    cls = getattr(mrformats, COMMAND_LINE_FORMATS[name])
+    return conf.from_conf(cls, paths, keys, **options, **storage)
 
 
 def _implied_format(paths: list[str], settings: dict[str, Any]) -> str:
