@@ -3,8 +3,8 @@
 A job works in a hidden sibling of its output:
 
     lock               held while the process that set the job up lives
-    open/T-A-random/   files being written by attempt A of task T
-    closed/T-A/        ... once they are whole and on disk
+    open-T-A-random/   files being written by attempt A of task T
+    closed-T-A/        ... once they are whole and on disk
     committed/T/       the first attempt to be renamed here wins
     output/            all committed files and _SUCCESS, about to be swapped in
     displaced/         the old output, where the swap takes two renames
@@ -75,12 +75,11 @@ class LocalCommitter(FileOutputCommitter):
                 if (self._staging / "lock").exists():
                     _locks[self._staging] = lock
         self._keep_permissions(self._staging)
-        for name in ("open", "closed", "committed"):
-            (self._staging / name).mkdir()
+        (self._staging / "committed").mkdir()
 
     def open_attempt(self, task: int, attempt: int) -> str:
         self._check_running()
-        folder = self._staging / "open" / f"{task}-{attempt}-{os.urandom(6).hex()}"
+        folder = self._staging / f"open-{task}-{attempt}-{os.urandom(6).hex()}"
         folder.mkdir()
         # Marks the folder as this one, and stops a rename from replacing an attempt with no files.
         (folder / SUCCESS).touch()
@@ -95,10 +94,9 @@ class LocalCommitter(FileOutputCommitter):
 
     def discard_attempt(self, folder: str) -> None:
         _remove(Path(folder))
-        # A writer that outlives its job makes these folders again.
+        # A writer that outlives its job makes this folder again.
         with suppress(OSError):
             if not (self._staging / "lock").exists():
-                (self._staging / "open").rmdir()
                 self._staging.rmdir()
 
     def commit_task(self, task: int, attempt: int = 0) -> None:
@@ -113,7 +111,7 @@ class LocalCommitter(FileOutputCommitter):
 
     def abort_task(self, task: int, attempt: int = 0) -> None:
         _remove(self._closed(task, attempt))
-        for folder in _children(self._staging / "open", f"{task}-{attempt}-"):
+        for folder in _children(self._staging, f"open-{task}-{attempt}-"):
             _remove(folder)
 
     def commit_job(self) -> None:
@@ -123,8 +121,11 @@ class LocalCommitter(FileOutputCommitter):
         except FileNotFoundError:
             raise self._not_running_error() from None
         try:
-            output.mkdir()
-            for task in list(tasks.iterdir()):
+            if folders := list(tasks.iterdir()):
+                folders.pop().rename(output)
+            else:
+                output.mkdir()
+            for task in folders:
                 (task / SUCCESS).unlink()
                 _move_files(task, output)
             with open(output / SUCCESS, "wb") as marker:
@@ -142,7 +143,7 @@ class LocalCommitter(FileOutputCommitter):
         self._clear(self._staging)
 
     def _closed(self, task: int, attempt: int) -> Path:
-        return self._staging / "closed" / f"{task}-{attempt}"
+        return self._staging / f"closed-{task}-{attempt}"
 
     def _check_running(self) -> None:
         if not (self._staging / "committed").exists():
