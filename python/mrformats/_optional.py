@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from importlib import import_module
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 def require(module: str, extra: str) -> Any:
     """Imports `module`, or raises an `ImportError` that names the extra to install."""
     try:
-        return import_module(module)
+        __import__(module)  # `importlib` is slower, and one more module to load
+        return sys.modules[module]
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
             f"this needs {module} ({error}): pip install 'mrformats[{extra}]'", name=error.name

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from . import _native
 from ._option_help import documented
+from ._optional import require
 from .input import Batch, InputFormat, RecordReader
 
 TYPE_CHECKING = False
@@ -66,25 +67,17 @@ class FileInputFormat(_native.FileFormat, InputFormat):
 
     def to_arrow(self) -> Any:
         """All the records, as a `pyarrow.Table`."""
-        from ._optional import require
-
         pyarrow = require("pyarrow", "arrow")
         return pyarrow.RecordBatchReader.from_stream(self._read_arrow(False)).read_all()
 
     def to_polars(self) -> Any:
         """All the records, as a `polars.DataFrame` whose strings point into the read buffers."""
-        from ._optional import require
-
         return require("polars", "polars").DataFrame(self._read_arrow(True))
 
     def _arrow_schema(self) -> Any:
-        from ._optional import require
-
         return require("pyarrow", "arrow").RecordBatchReader.from_stream(self).schema
 
     def _split_arrow(self, split: Any) -> Iterator[Any]:
-        from ._optional import require
-
         return map(require("pyarrow", "arrow").record_batch, self._open_split(split).batches())
 
     def _open_split(self, split: Any) -> Any:

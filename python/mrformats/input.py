@@ -8,6 +8,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from itertools import islice
 
+from ._optional import require
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -173,8 +175,6 @@ class InputFormat:
 
     def to_polars(self) -> Any:
         """All the records, as a `polars.DataFrame`."""
-        from ._optional import require
-
         polars = require("polars", "polars")
         if type(self).__arrow_c_stream__ is InputFormat.__arrow_c_stream__:
             return polars.from_arrow(self.to_arrow(), rechunk=False)
@@ -182,8 +182,6 @@ class InputFormat:
 
     def to_pandas(self) -> Any:
         """All the records, as a `pandas.DataFrame`."""
-        from ._optional import require
-
         require("pandas", "pandas")
         return self.to_arrow().to_pandas()
 

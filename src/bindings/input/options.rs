@@ -325,7 +325,8 @@ pub fn integer(name: &str, value: &Bound<'_, PyAny>, least: u64) -> PyResult<u64
 
 /// An int, or a string such as `"64MiB"`, `"64MB"` or `"64m"`, which all mean the same.
 pub fn size(name: &str, value: &Bound<'_, PyAny>, least: u64) -> PyResult<u64> {
-    let Ok(text) = value.extract::<String>() else { return integer(name, value, least) };
+    let Ok(text) = value.cast::<PyString>() else { return integer(name, value, least) };
+    let text = text.to_str()?;
     let lower = text.trim().to_ascii_lowercase();
     let (digits, unit) =
         lower.split_at(lower.find(|c: char| !"0123456789.".contains(c)).unwrap_or(lower.len()));

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use pyo3::exceptions::PyValueError;
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyString};
@@ -13,12 +14,13 @@ use crate::storage::{Storage, scheme};
 
 pub fn typed_paths(paths: &Bound<'_, PyAny>) -> PyResult<Vec<OsString>> {
     static FSDECODE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let one = |path: &Bound<'_, PyAny>| match path.is_instance_of::<PyString>() {
-        true => path.extract(),
-        false => FSDECODE.import(path.py(), "os", "fsdecode")?.call1((path,))?.extract(),
+    let one = |path: &Bound<'_, PyAny>| match path.extract::<PathBuf>() {
+        Ok(path) => Ok(path.into()),
+        Err(_) => FSDECODE.import(path.py(), "os", "fsdecode")?.call1((path,))?.extract(),
     };
     let is_one = paths.is_instance_of::<PyString>()
         || paths.is_instance_of::<PyBytes>()
+        || paths.hasattr(intern!(paths.py(), "__fspath__"))?
         || !paths.hasattr("__iter__")?;
     // A file object is iterable, but its lines are not paths.
     let typed: Vec<OsString> = match is_one || paths.hasattr("read")? {
