@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+from collections.abc import Callable
 from functools import cache
 
 _NO_CHARACTER = "\ufffd"
@@ -44,22 +45,15 @@ class TextCodec:
             )
         return delimiter.encode(self.name)
 
-    def decode_all(self, records: list[bytes], big_endian: bool) -> list[bytes | str]:
-        """Each record as UTF-8, or else why it cannot be decoded."""
+    def decoder(self, big_endian: bool) -> Callable[[bytes, str], tuple[str, int]]:
+        """What decodes one record, given the handler, as `codecs.getdecoder` does."""
         name = self.name
         if name in ("utf-16", "utf-32"):
             name += "-be" if big_endian else "-le"
-        preamble = _PREAMBLES.get(name, b"")
-
-        def decode(record: bytes) -> bytes | str:
-            try:
-                return (
-                    (preamble + record).decode(name, self.errors).encode("utf-8", "surrogatepass")
-                )
-            except UnicodeError as error:
-                return str(error)
-
-        return [decode(record) for record in records]
+        decode = codecs.getdecoder(name)
+        if preamble := _PREAMBLES.get(name):
+            return lambda record, errors: decode(preamble + record, errors)
+        return decode
 
 
 @cache

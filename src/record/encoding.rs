@@ -74,25 +74,50 @@ impl Encoding {
                 valid
             }
             Self::Table(ref table) => table.append_utf8(record, out),
-            Self::Wide { unit, big_endian } => {
-                let big = big_endian == Some(true);
-                let mut push = |c: char| match c.is_ascii() {
-                    true => out.push(c as u8),
-                    false => out.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes()),
-                };
-                let valid = if unit == 2 {
-                    let read = if big { u16::from_be_bytes } else { u16::from_le_bytes };
-                    let units = record.as_chunks().0.iter().map(|&bytes| read(bytes));
-                    char::decode_utf16(units).all(|c| c.map(&mut push).is_ok())
-                } else {
-                    let read = if big { u32::from_be_bytes } else { u32::from_le_bytes };
-                    let mut units = record.as_chunks().0.iter().map(|&bytes| read(bytes));
-                    units.all(|unit| char::from_u32(unit).map(&mut push).is_some())
-                };
-                valid && record.len().is_multiple_of(unit)
+            Self::Wide { unit: 2, big_endian: Some(true) } => {
+                append_wide(record, |unit| u16::from_be_bytes(unit).into(), out)
             }
+            Self::Wide { unit: 2, .. } => {
+                append_wide(record, |unit| u16::from_le_bytes(unit).into(), out)
+            }
+            Self::Wide { big_endian: Some(true), .. } => {
+                append_wide(record, u32::from_be_bytes, out)
+            }
+            Self::Wide { .. } => append_wide(record, u32::from_le_bytes, out),
         }
     }
+}
+
+fn append_wide<const UNIT: usize>(
+    record: &[u8],
+    read: impl Fn([u8; UNIT]) -> u32,
+    out: &mut Vec<u8>,
+) -> bool {
+    let (units, rest) = record.as_chunks();
+    let mut units = units.iter().map(|&bytes| read(bytes));
+    if units.clone().fold(0, |all, unit| all | unit) < 0x80 {
+        out.extend(units.map(|unit| unit as u8));
+        return rest.is_empty();
+    }
+    let mut length = out.len();
+    out.resize(length + 4 * units.len(), 0);
+    let (room, mut is_valid) = (&mut out[..], rest.is_empty());
+    while let Some(unit) = units.next() {
+        let character = match char::from_u32(unit) {
+            None if UNIT == 2 => {
+                let pair = [unit, units.next().unwrap_or(0)].map(|unit| unit as u16);
+                char::decode_utf16(pair).next().and_then(Result::ok)
+            }
+            other => other,
+        };
+        let Some(character) = character else {
+            is_valid = false;
+            break;
+        };
+        length += character.encode_utf8(&mut room[length..][..4]).len();
+    }
+    out.truncate(length);
+    is_valid
 }
 
 /// A stateless encoding's characters of one and two bytes, as its own codec decodes them.
@@ -152,6 +177,10 @@ impl CharTable {
     }
 
     fn append_utf8(&self, mut record: &[u8], out: &mut Vec<u8>) -> bool {
+        if self.keeps_ascii && record.is_ascii() {
+            out.extend_from_slice(record);
+            return true;
+        }
         out.reserve(3 * record.len() + 1);
         while let [lead, ref rest @ ..] = *record {
             let mut entry = self.single[usize::from(lead)];

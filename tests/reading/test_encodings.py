@@ -167,6 +167,16 @@ def test_utf8_is_repaired_just_as_python_does(tmp_path, errors):
     assert values(fmt) == [line.decode(errors=errors) for line in lines]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_lone_surrogates_mix_with_characters_of_every_width(tmp_path, encoding):
+    rng, characters = random.Random(4), "aé中\U0001f600\ud83d\ude00"
+    texts = ["".join(rng.choices(characters, k=rng.randrange(6))) for _ in range(5000)]
+    data = "".join(f"{text}\n" for text in texts).encode(encoding, "surrogatepass")
+    fmt = mr.TextInputFormat(write(tmp_path / "a", data), encoding=encoding, errors="surrogatepass")
+    expected = data.decode(encoding, "surrogatepass").split("\n")[:-1]
+    assert values(fmt) == expected == [text for batch in fmt.batches() for text in batch.values]
+
+
 def test_numpy_refuses_a_surrogate_with_its_place(tmp_path):
     fmt = mr.TextInputFormat(write(tmp_path / "a", b"ok\n\xff\n"), errors="surrogateescape")
     good, bad = fmt.batches(1)

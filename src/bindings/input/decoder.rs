@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use pyo3::exceptions::PyUnicodeError;
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString};
+use pyo3::types::{PyBytes, PyString, PyTuple};
 
 use crate::batch::{ForeignDecoder, Utf8Repair};
 use crate::bindings::exit::attached;
@@ -67,13 +69,24 @@ impl ForeignDecoder for PythonCodec {
     ) -> Result<Vec<Result<Vec<u8>, String>>> {
         let big_endian = matches!(encoding, Encoding::Wide { big_endian: Some(true), .. });
         attached(|py| {
-            let records: Vec<_> = records.iter().map(|record| PyBytes::new(py, record)).collect();
-            let outcomes = self.0.bind(py).call_method1("decode_all", (records, big_endian))?;
-            let outcome = |outcome: Bound<'_, PyAny>| match outcome.cast::<PyString>() {
-                Ok(cause) => Ok(Err(cause.to_string())),
-                Err(_) => Ok(Ok(outcome.cast::<PyBytes>()?.as_bytes().to_vec())),
+            let codec = self.0.bind(py);
+            let (decode, errors) =
+                (codec.call_method1("decoder", (big_endian,))?, codec.getattr("errors")?);
+            let outcome = |record: &&[u8]| match decode.call1((PyBytes::new(py, record), &errors)) {
+                Ok(decoded) => as_utf8(decoded.cast::<PyTuple>()?.get_item(0)?.cast()?).map(Ok),
+                Err(error) if error.is_instance_of::<PyUnicodeError>(py) => {
+                    Ok(Err(error.value(py).to_string()))
+                }
+                Err(error) => Err(error),
             };
-            outcomes.try_iter()?.map(|item| outcome(item?)).collect()
+            records.iter().map(outcome).collect()
         })
     }
+}
+
+/// Lone surrogates pass.
+fn as_utf8(text: &Bound<'_, PyString>) -> PyResult<Vec<u8>> {
+    let arguments = (intern!(text.py(), "utf-8"), intern!(text.py(), "surrogatepass"));
+    let encoded = text.call_method1(intern!(text.py(), "encode"), arguments)?;
+    Ok(encoded.cast::<PyBytes>()?.as_bytes().into())
 }

@@ -49,11 +49,13 @@ impl Wide {
     /// `None` where it would not help. A `sibling` over the same buffer shares its work.
     pub fn new(strings: &Strings, sibling: Option<&Self>) -> Option<Self> {
         let data = &strings.data()[..];
-        if strings.content() != Content::Utf8 || data.len() > LONGEST {
+        let is_valid = strings.content() == Content::Utf8;
+        if !(is_valid || strings.content() == Content::Surrogates) || data.len() > LONGEST {
             return None;
         }
         let shared = sibling.filter(|sibling| sibling.text.source == data.as_ptr() as usize);
-        let text = shared.map_or_else(|| Utf16::new(data).into(), |sibling| sibling.text.clone());
+        let text = shared
+            .map_or_else(|| Utf16::new(data, is_valid).into(), |sibling| sibling.text.clone());
         let mut lines = simd::run(Locate(&text.blocks, strings));
         let mut points = Vec::new();
         for (line, bytes) in
@@ -61,6 +63,11 @@ impl Wide {
         {
             points.reserve(bytes.len());
             line.start = points.len() as u32;
+            if !is_valid {
+                points.extend(code_points(bytes));
+                line.length = points.len() as u32 - line.start;
+                continue;
+            }
             // SAFETY: `Content::Utf8` makes each string valid, and it has no more characters than
             // bytes, for which there is room. simdutf returns how many it wrote.
             unsafe {
@@ -94,17 +101,27 @@ impl Wide {
 const LONGEST: usize = 16 << 20;
 
 impl Utf16 {
-    /// `text` must be valid UTF-8.
-    fn new(text: &[u8]) -> Self {
+    /// `text` must be UTF-8, though unless it `is_valid` it may hold surrogates.
+    fn new(text: &[u8], is_valid: bool) -> Self {
         let blocks = simd::run(Mark(text));
         let length = units_before(&blocks, text.len()) as usize;
         // simdutf writes whole vectors, so it gets some room to spare.
         let mut units = Buffer::of_at_least(2 * (length + BLOCK));
         let room: &mut [u16] = bytemuck::cast_slice_mut(&mut units[..2 * (length + BLOCK)]);
-        // SAFETY: the text is valid, and `length` is how many units it has.
-        let length = unsafe {
-            simdutf::convert_valid_utf8_to_utf16(text.as_ptr(), text.len(), room.as_mut_ptr())
-        };
+        if is_valid {
+            // SAFETY: the text is valid, and `length` is how many units it has.
+            let written = unsafe {
+                simdutf::convert_valid_utf8_to_utf16(text.as_ptr(), text.len(), room.as_mut_ptr())
+            };
+            debug_assert_eq!(written, length);
+        } else {
+            // A line with a pair is served from `points`, so the pair only has to take its room.
+            let mut at = 0;
+            for point in code_points(text) {
+                room[at] = point as u16;
+                at += 1 + usize::from(point > 0xffff);
+            }
+        }
         Self { units, length, source: text.as_ptr() as usize, blocks }
     }
 
@@ -112,6 +129,20 @@ impl Utf16 {
     fn units(&self) -> &[u16] {
         bytemuck::cast_slice(&self.units[..2 * self.length])
     }
+}
+
+/// Decodes UTF-8 that may hold surrogates, which simdutf and `str` refuse.
+fn code_points(text: &[u8]) -> impl Iterator<Item = u32> {
+    let mut bytes = text.iter().map(|&byte| u32::from(byte));
+    std::iter::from_fn(move || {
+        let first = bytes.next()?;
+        if first < 0x80 {
+            return Some(first);
+        }
+        let length = (first as u8).leading_ones();
+        let rest = bytes.by_ref().take(length as usize - 1);
+        Some(rest.fold(first & 0x7f >> length, |point, byte| point << 6 | byte & 0x3f))
+    })
 }
 
 /// Some of a block's bytes, and how many such there were in earlier blocks.
