@@ -4,9 +4,9 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Write};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 use std::time::UNIX_EPOCH;
 
 use rayon::prelude::*;
@@ -20,7 +20,7 @@ pub const STANDARD_INPUT: &str = "-";
 const ENTRIES_AT_ONCE: usize = 8192;
 /// Fewer look-ups than this take less time than waking a thread.
 const ENTRIES_PER_THREAD: usize = 256;
-const WRITEBACK_BYTES: u64 = 2 << 20;
+const SYNC_BYTES: u64 = 4 << 20;
 
 pub struct LocalStore;
 
@@ -78,7 +78,8 @@ impl Store for LocalStore {
         if let Some(folder) = Path::new(path).parent() {
             fs::create_dir_all(folder).in_file(folder)?;
         }
-        Ok(Box::new(LocalSink { file: File::create(path).in_file(path)?, unsent: 0..0 }))
+        let file = File::create(path).in_file(path)?.into();
+        Ok(Box::new(LocalSink { file, unsynced: 0, syncing: None }))
     }
 }
 
@@ -145,21 +146,30 @@ impl ReadAt for LocalFile {
 
 /// Keeps the disk busy while the file is written, so that `finish` has little left to wait for.
 struct LocalSink {
-    file: File,
-    /// Written, but not yet on its way to the disk.
-    unsent: Range<u64>,
+    file: Arc<File>,
+    /// Bytes written since the latest sync began.
+    unsynced: u64,
+    syncing: Option<JoinHandle<io::Result<()>>>,
+}
+
+impl LocalSink {
+    /// The system reports a failed write-back only once, so no sync's outcome may be dropped.
+    fn await_sync(&mut self) -> io::Result<()> {
+        self.syncing.take().map_or(Ok(()), |sync| sync.join().expect("a sync does not panic"))
+    }
 }
 
 impl Write for LocalSink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = self.file.write(bytes)?;
-        self.unsent.end += count as u64;
-        if self.unsent.end - self.unsent.start >= WRITEBACK_BYTES {
-            // A page that is still being filled would be sent twice.
-            let end = self.unsent.end - self.unsent.end % WRITEBACK_BYTES;
-            platform::start_writeback(&self.file, self.unsent.start..end);
-            self.unsent.start = end;
+        if self.unsynced >= SYNC_BYTES && self.syncing.as_ref().is_none_or(JoinHandle::is_finished)
+        {
+            self.await_sync()?;
+            let file = self.file.clone();
+            self.syncing = Some(thread::Builder::new().spawn(move || file.sync_data())?);
+            self.unsynced = 0;
         }
+        let count = self.file.write(bytes)?;
+        self.unsynced += count as u64;
         Ok(count)
     }
 
@@ -169,7 +179,8 @@ impl Write for LocalSink {
 }
 
 impl Sink for LocalSink {
-    fn finish(self: Box<Self>) -> Result<()> {
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        self.await_sync()?;
         Ok(self.file.sync_all()?)
     }
 }

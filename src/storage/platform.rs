@@ -2,20 +2,6 @@
 
 pub use imp::*;
 
-/// A hint to begin writing these bytes to the disk now, without waiting for it.
-pub fn start_writeback(file: &std::fs::File, range: std::ops::Range<u64>) {
-    // This advice drops only clean pages, and starts writing the dirty ones, as all of these are.
-    #[cfg(target_os = "linux")]
-    let _ = rustix::fs::fadvise(
-        file,
-        range.start,
-        std::num::NonZero::new(range.end - range.start),
-        rustix::fs::Advice::DontNeed,
-    );
-    #[cfg(not(target_os = "linux"))]
-    let _ = (file, range);
-}
-
 #[cfg(unix)]
 mod imp {
     use std::fs::{File, Metadata};
