@@ -20,7 +20,8 @@ import numpy as np
 import pytest
 
 import mrformats as mr
-from engine_support import Squares, files
+from engine_support import Squares, files, text_parts
+from mrformats.output.base import running_job
 
 pa = pytest.importorskip("pyarrow")
 
@@ -302,3 +303,31 @@ def test_a_pandas_index_is_a_first_column_only_if_it_has_a_name(written):
     assert written(frame.query("n > 0")) == b"a\t1\na\t2\nc\t3\n"
     assert written(frame.groupby("k").sum()) == b"a\t3\nb\t0\nc\t3\n"
     assert written(frame.set_index("k", drop=False)[2:]) == b"b\t0\nc\t3\n"
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+def test_a_large_table_keeps_its_order_whatever_its_batches_and_rows(tmp_path, threads):
+    values = [None if n % 7 == 0 else "v" * (n % 40) for n in range(150_000)]
+    values[90_000:90_100] = ["long" * 40_000] * 100
+    keys = [None if n % 21 == 0 else n for n in range(len(values))]
+    table, edges = (
+        pa.table([keys, values], ["k", "v"]),
+        [0, 0, 5, 3000, 3001, 120_000, 120_900, 150_000],
+    )
+    batches = [table.slice(start, end - start) for start, end in itertools.pairwise(edges)]
+    mr.TextOutputFormat(tmp_path / "table", threads=threads).write(pa.concat_tables(batches))
+    mr.TextOutputFormat(tmp_path / "pairs").write(zip(keys, values, strict=True))
+    assert files(tmp_path / "table") == files(tmp_path / "pairs")
+
+
+def test_a_writer_holds_just_the_rows_before_one_that_it_refused(tmp_path):
+    values = ["v" * 30] * 200_000
+    values[123_456] = values[190_000] = "a\nb"
+    output = mr.TextOutputFormat(tmp_path / "out")
+    with running_job(output) as job:
+        with job.get_record_writer(0) as writer:
+            with pytest.raises(ValueError, match="record 123456: the value"):
+                writer.write_all(pa.table([range(len(values)), values], ["k", "v"]))
+            writer.write("the", "end")
+        job.get_output_committer().commit_task(0)
+    assert files(tmp_path / "out") == text_parts([[*enumerate(values[:123_456]), ("the", "end")]])

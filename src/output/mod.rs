@@ -10,6 +10,7 @@ mod layout;
 mod parts;
 mod sequence;
 mod spill;
+mod table;
 mod text;
 mod value;
 mod writable;

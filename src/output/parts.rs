@@ -115,6 +115,31 @@ impl PartWriter {
         Ok(self.add_part(name))
     }
 
+    pub(super) fn workers(&self) -> Workers {
+        self.workers.clone()
+    }
+
+    /// Set if a record's bytes depend on no other record, and are stored as they are.
+    pub(super) fn plain_text_layout(&self) -> Option<Layout> {
+        (self.layout.is_text() && self.layout.extension().is_none()).then(|| self.layout.clone())
+    }
+
+    /// Adds records that `plain_text_layout` encoded to the first file, and flushes it.
+    pub(super) fn append_piece(&mut self, mut piece: Piece) -> Result<()> {
+        let part = &mut self.parts[0];
+        let capacity = part.piece.bytes.capacity();
+        if part.piece.bytes.is_empty() {
+            part.piece.bytes = piece.bytes;
+        } else {
+            part.piece.bytes.append(&mut piece.bytes);
+        }
+        part.piece.records += piece.records;
+        if part.file.is_none() {
+            self.waiting_bytes = self.waiting_bytes + part.piece.bytes.capacity() - capacity;
+        }
+        self.flush(0)
+    }
+
     /// Gives files that have no classes yet those of these values.
     pub fn infer_classes(&mut self, samples: [Value; 2]) {
         self.parts.iter_mut().for_each(|part| part.layout.infer_classes(samples));

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::sync::{Mutex, PoisonError};
 
-use arrow_array::ffi_stream::RecordBatchStreamReader;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList, PyTuple};
@@ -12,9 +11,8 @@ use pyo3::types::{PyCapsule, PyList, PyTuple};
 use super::stream::{LentStream, source_failed};
 use super::values::value;
 use crate::bindings::released::released;
-use crate::error::Result;
-use crate::output::{self, Destination, Refusal, arrow};
-use crate::parallel::{Workers, interrupt};
+use crate::output::{self, Destination, arrow};
+use crate::parallel::Workers;
 use crate::storage::Storage;
 
 /// Records that write no byte never fill a piece, so Ctrl-C is also looked for by count.
@@ -124,7 +122,10 @@ impl PartWriter {
         let Some(&[.., key, value]) = samples.as_deref() else { return Ok(false) };
         let batches = stream.into_reader()?;
         self.with_parts(|this, parts| {
-            let outcome = released(capsule.py(), || this.write_batches(parts, batches));
+            let outcome = released(capsule.py(), || {
+                let named = |cause| source_failed(cause).in_file(&this.output);
+                parts.write_table(batches.map(|batch| batch.map_err(named)), &mut this.written)
+            });
             outcome
                 .map_err(Failure::Fatal)?
                 .map_err(|refusal| this.locate(capsule.py(), refusal.into()))?;
@@ -255,28 +256,5 @@ impl PartWriter {
         } else {
             error
         }
-    }
-
-    fn write_batches(
-        &mut self,
-        parts: &mut output::PartWriter,
-        batches: RecordBatchStreamReader,
-    ) -> Result<Result<(), Refusal>> {
-        for batch in batches {
-            let batch = batch.map_err(|cause| source_failed(cause).in_file(&self.output))?;
-            let columns = batch.columns().iter().map(|array| arrow::column(array));
-            let columns = columns.collect::<Option<Vec<_>>>().expect("the schema was checked");
-            let (name, pair) = columns.split_at(usize::from(self.named));
-            for row in 0..batch.num_rows() {
-                match parts.append(name.first().map(|name| name(row)), pair[0](row), pair[1](row)) {
-                    Ok(None) => {}
-                    Ok(Some(part)) => parts.flush(part)?,
-                    Err(refusal) => return Ok(Err(refusal)),
-                }
-                self.written += 1;
-            }
-            interrupt::check()?;
-        }
-        Ok(Ok(()))
     }
 }
