@@ -116,6 +116,17 @@ def compressed(path, compression):
     return cached(path.name + EXTENSIONS[compression], make)
 
 
+def repeated(path, times):
+    """The file `path`, that many times over."""
+
+    def make(target):
+        contents = path.read_bytes()
+        with target.open("wb") as file:
+            file.writelines([contents] * times)
+
+    return cached(f"{times}x-{path.name}", make)
+
+
 def compress(data, compression):
     if compression == "zstd":
         import zstandard

@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 from collections import deque
 from functools import partial
 from itertools import chain, islice
@@ -32,12 +33,19 @@ FORMATS = {
 CODECS = tuple(data.EXTENSIONS)
 
 
-def bytes_in(run, size, codec):
+def input_for(run, name, codec, size):
+    """A file, and the bytes that it decodes to. With --large, text and plain files are of 2 GB."""
+    make = partial({"key-value": data.pairs, "fixed": data.fixed}.get(name, data.text), "source")
     if size != "large":
-        return {"1KB": KB, "1MB": MB}[size]
-    if codec:
-        return run.scaled(8 * MB)
-    return 2 * GB if run.scale > 1 else run.scaled(32 * MB)
+        size = {"1KB": KB, "1MB": MB}[size]
+    elif run.scale > 1 and (name == "text" or not codec):
+        size = 2 * GB
+        # Compressing all of it would take too long, but zlib's readers stop after one stream.
+        if codec not in (None, "deflate"):
+            return data.repeated(data.compressed(make(size // 32), codec), 32), size
+    else:
+        size = run.scaled(8 * MB if codec else 32 * MB)
+    return data.compressed(make(size), codec), size
 
 
 def iterate(name, path):
@@ -86,7 +94,7 @@ def command(name, path):
 
     flags = ["--format", name] + ["--record-length", str(RECORD_LENGTH)] * (name == "fixed")
     return (
-        lambda: output("-m", "mrformats", "cat", *flags, path),
+        lambda: output(Path(sysconfig.get_path("scripts"), "mrformats"), "cat", *flags, path),
         lambda: output(Path(_streams.__file__), name, path),
     )
 
@@ -101,17 +109,14 @@ OTHERS = tuple(FORMATS)[1:]
 @cell(NAME, name=FORMATS, codec=["plain"], interface=INTERFACES, size=["1KB", "1MB", "large"])
 def read(run, name, codec, interface, size):
     codec = None if codec == "plain" else codec
-    size = bytes_in(run, size, codec)
-    make = {"key-value": data.pairs, "fixed": data.fixed}.get(name, data.text)
-    ours, theirs = INTERFACES[interface](name, data.compressed(make("source", size), codec))
-    # A small file's `cat` is a race between two start-ups, ours with a command line to parse.
-    target = None if interface == "command" and size <= MB else 1
+    path, size = input_for(run, name, codec, size)
+    ours, theirs = INTERFACES[interface](name, path)
     run.race(
         ours,
-        Peer("pyarrow" if interface == "arrow" else "plain Python", theirs, target),
+        Peer("pyarrow" if interface == "arrow" else "plain Python", theirs),
         digest=lambda result: result.removesuffix("\n") if isinstance(result, str) else result,
         size=size,
-        rounds=3,
+        rounds=3 if size > MB else 10,
         chart=False,
     )
 
@@ -119,7 +124,7 @@ def read(run, name, codec, interface, size):
 @cell("writer/{codec}/{size}", codec=("plain", *CODECS), size=["1KB", "large"])
 def write(run, codec, size):
     codec = None if codec == "plain" else codec
-    size = bytes_in(run, size, True) // (4 if codec == "xz" and size == "large" else 1)
+    size = KB if size == "1KB" else run.scaled(2 * MB if codec == "xz" else 8 * MB)
     records = mr.KeyValueTextInputFormat(data.pairs("source", size)).collect()
     folder = run.tmp / "out"
     part = folder / f"part-r-00000{data.EXTENSIONS.get(codec, '')}"
@@ -139,13 +144,13 @@ def write(run, codec, size):
         with _streams.reading(part) as stream:
             return stream.read()
 
-    # On a small output the time is all in the commit's extra syncs, which the peer does without.
+    # The peer syncs one file, and makes no folder appear whole.
     run.race(
         ours,
-        Peer("plain Python", theirs, 1 if size > KB else None),
+        Peer("plain Python", theirs),
         digest=read_back,
         before=lambda: shutil.rmtree(folder, ignore_errors=True),
         size=size,
-        rounds=2,
+        rounds=2 if size > KB else 10,
         chart=False,
     )

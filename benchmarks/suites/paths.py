@@ -59,6 +59,31 @@ def gbk(run):
     )
 
 
+@cell("encoding/{encoding}", encoding=("latin-1", "cp1252", "utf-16", "shift_jis", "iso2022_jp"))
+def encodings(run, encoding):
+    kind = "english" if encoding in ("latin-1", "cp1252") else "chinese"
+    text = data.text(kind, run.scaled(16 * MB)).read_text(encoding="utf-8").replace("qu", "é")
+    race_decoding(run, text.encode(encoding, "ignore"), encoding=encoding)
+
+
+@cell("errors/{errors}", errors=("replace", "surrogateescape", "backslashreplace"))
+def error_handlers(run, errors):
+    """Most lines hold a bad byte."""
+    text = data.text("english", run.scaled(16 * MB)).read_bytes()
+    race_decoding(run, text.replace(b"e", b"\xe9"), encoding="utf-8", errors=errors)
+
+
+def race_decoding(run, contents, **options):
+    path = run.tmp / "text"
+    path.write_bytes(contents)
+    opener = partial(open, errors=options.get("errors"))
+    run.race(
+        lambda: last(mr.TextInputFormat(path, **options))[1],
+        Peer("for line in open()", lambda: last_line(path, opener, options["encoding"])),
+        size=len(contents),
+    )
+
+
 @cell("n-line")
 def n_line(run):
     path = data.text("english", run.scaled(38 * MB))  # a million lines

@@ -83,7 +83,7 @@ class TextOutputFormat(FileOutputFormat):
             value, or the separator in a key.
         compression_level: The codec's level, if not its default.
         storage_options: Settings for a remote store.
-        threads: How many threads compress; by default, one for each core.
+        threads: How many threads compress, or encode Arrow; by default, one for each core.
     """
 
     def __init__(
