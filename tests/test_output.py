@@ -331,3 +331,14 @@ def test_a_writer_holds_just_the_rows_before_one_that_it_refused(tmp_path):
             writer.write("the", "end")
         job.get_output_committer().commit_task(0)
     assert files(tmp_path / "out") == text_parts([[*enumerate(values[:123_456]), ("the", "end")]])
+
+
+def test_a_source_may_refill_its_memory_for_each_batch(written):
+    def batches():
+        for start in range(0, 300_000, 50_000):
+            numbers[:] = np.arange(start, start + 50_000)
+            yield pa.record_batch([numbers, numbers], schema)
+
+    numbers, schema = np.zeros(50_000, "int64"), pa.schema({"k": pa.int64(), "v": pa.int64()})
+    lines = written(pa.RecordBatchReader.from_batches(schema, batches())).splitlines()
+    assert lines == [b"%d\t%d" % (n, n) for n in range(300_000)]

@@ -16,8 +16,8 @@ use crate::parallel::{Ordered, interrupt};
 /// A run aims for a full piece, and is cut short at several.
 const RUN_BYTES: usize = 9 << 17;
 const LONGEST_RUN: usize = 4 * RUN_BYTES;
-/// Fewer rows take less time than waking a thread.
-const LEAST_ROWS_AHEAD: usize = 2048;
+/// Until a run has shown how long rows are.
+const FIRST_RUN_ROWS: usize = 2048;
 
 impl PartWriter {
     /// Each column must be of a type that has an `arrow::sample`, and if there are three, the first
@@ -27,37 +27,49 @@ impl PartWriter {
         batches: impl Iterator<Item = Result<RecordBatch>>,
         written: &mut u64,
     ) -> Result<Result<(), Refusal>> {
-        let (mut ahead, mut runs) = (Ordered::queue(self.workers()), VecDeque::new());
-        let (mut batches, mut unqueued) = (batches.fuse(), None::<RecordBatch>);
-        let (most_runs, mut rows_in_a_run) = (2 * self.workers().threads(), LEAST_ROWS_AHEAD);
-        loop {
-            while runs.len() < most_runs
-                && let Some(batch) =
-                    unqueued.take().map(Ok).or_else(|| batches.next()).transpose()?
-            {
-                let is_worth_it = batch.num_columns() == 2 && batch.num_rows() >= LEAST_ROWS_AHEAD;
-                let Some(layout) = self.plain_text_layout().filter(|_| is_worth_it) else {
-                    runs.push_back((batch, false));
-                    break;
-                };
-                let run = batch.slice(0, rows_in_a_run.min(batch.num_rows()));
-                unqueued = Some(after(&batch, run.num_rows())).filter(|rest| rest.num_rows() > 0);
-                runs.push_back((run.clone(), true));
-                ahead.push(move || encode(layout, &run))?;
-            }
-            let Some((mut run, is_encoded)) = runs.pop_front() else { return Ok(Ok(())) };
-            if is_encoded && let Some(piece) = ahead.pop()? {
-                rows_in_a_run = (piece.records * RUN_BYTES
-                    / piece.bytes.len().max(piece.records).max(1))
-                .max(1);
-                run = after(&run, piece.records);
-                *written += piece.records as u64;
-                self.append_piece(piece)?;
-            }
-            if let Err(refusal) = self.write_rows(&run, written)? {
-                return Ok(Err(refusal));
+        let mut run_rows = FIRST_RUN_ROWS;
+        // A batch is done with before the next is asked for, since a source may refill its memory.
+        for batch in batches {
+            let batch = batch?;
+            let is_worth_it = batch.num_columns() == 2 && batch.num_rows() > run_rows;
+            let outcome = match self.plain_text_layout().filter(|_| is_worth_it) {
+                Some(layout) => self.write_runs(batch, &layout, &mut run_rows, written)?,
+                None => self.write_rows(&batch, written)?,
+            };
+            if outcome.is_err() {
+                return Ok(outcome);
             }
             interrupt::check()?;
+        }
+        Ok(Ok(()))
+    }
+
+    fn write_runs(
+        &mut self,
+        mut rest: RecordBatch,
+        layout: &Layout,
+        run_rows: &mut usize,
+        written: &mut u64,
+    ) -> Result<Result<(), Refusal>> {
+        let (mut encoding, mut runs) = (Ordered::queue(self.workers()), VecDeque::new());
+        loop {
+            while runs.len() < 2 * self.workers().threads() && rest.num_rows() > 0 {
+                let (layout, run) = (layout.clone(), rest.slice(0, rest.num_rows().min(*run_rows)));
+                rest = after(&rest, run.num_rows());
+                runs.push_back(run.clone());
+                encoding.push(move || encode(layout, &run))?;
+            }
+            let Some((run, piece)) = runs.pop_front().zip(encoding.pop()?) else {
+                return Ok(Ok(()));
+            };
+            let row_bytes = piece.bytes.len() / piece.records.max(1);
+            *run_rows = RUN_BYTES.div_ceil(row_bytes.max(1));
+            let left = after(&run, piece.records);
+            *written += piece.records as u64;
+            self.append_piece(piece)?;
+            if let Err(refusal) = self.write_rows(&left, written)? {
+                return Ok(Err(refusal));
+            }
         }
     }
 
