@@ -49,7 +49,7 @@ impl Input {
         Ok(Some((head.len() as u64, fingerprint(&head))))
     }
 
-    /// Moves `bookmark` back over a record that has grown, so that its new end is not lost.
+    /// Moves `bookmark` back over a record that has changed, so that its true end is not lost.
     pub(super) fn after_growth(
         self: &Arc<Self>,
         growth: &Growth,
@@ -75,8 +75,8 @@ impl Input {
         let mut scan = self.scan_from(Arc::new(Records(Depth::Decoded)), before_last);
         while let Some(delivery) = scan.next_delivery()? {
             if !delivery.value.is_empty() {
-                let has_grown = growth.last_size.is_some_and(|was| delivery.value.size_of(0) > was);
-                if has_grown {
+                // It shrinks when its end turns out to be the start of a delimiter or of a record.
+                if growth.last_size.is_some_and(|was| delivery.value.size_of(0) != was) {
                     return Ok(at(before_last, None));
                 }
                 break;

@@ -123,6 +123,8 @@ def test_a_file_renamed_over_in_mid_read_is_never_mixed_in(tmp_path):
         ({}, b"a\nb", b"\nc\n", [(4, "c")]),
         ({}, b"a\nb\r", b"\nc\n", [(5, "c")]),
         ({}, b"a\nb", b"B\nc\n", [(2, "bB"), (5, "c")]),
+        ({"delimiter": "||"}, b"a|", b"|b", [(0, "a"), (3, "b")]),
+        ({"record_start": "SS"}, b"SS1\nS", b"S2\n", [(0, "SS1"), (4, "SS2")]),
         ({"record_start": "S"}, b"S1\n a\n", b" b\nS2\n", [(0, "S1\n a\n b"), (9, "S2")]),
     ],
 )
