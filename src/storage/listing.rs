@@ -1,5 +1,6 @@
 //! Turns what the user typed (files, folders, globs, comma lists) into a list of files.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::path::is_separator;
 
@@ -87,7 +88,13 @@ impl Listing<'_> {
         if matches.is_empty() {
             return Err(missing("the pattern matches no files"));
         }
-        each(matches, files, |found, files| self.add(&*store, found, &[], files))
+        let mut found = Vec::new();
+        each(matches, &mut found, |found, files| self.add(&*store, found, &[], files))?;
+        // `**` can match a folder and also something further down, which listing it finds again.
+        let mut seen = HashSet::new();
+        found.retain(|file| !text.contains("**") || seen.insert(file.path.clone()));
+        files.append(&mut found);
+        Ok(())
     }
 
     /// `above` holds the folders being listed, to notice a link that leads back into one.
@@ -133,7 +140,7 @@ impl Listing<'_> {
         matches.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         matches.dedup_by(|a, b| a.path == b.path);
         if pattern.contains("**") {
-            drop_those_inside_matched_folders(&mut matches);
+            drop_files_in_matched_folders(&mut matches);
         }
         Ok(matches)
     }
@@ -241,12 +248,12 @@ fn walk(
     Ok(())
 }
 
-/// `**/*.log` can match a folder and a file in it, which listing the folder finds again.
-fn drop_those_inside_matched_folders(matches: &mut Vec<FileInfo>) {
+/// Listing the folder decides which of its files are read: of a MapFile's, only `data`.
+fn drop_files_in_matched_folders(matches: &mut Vec<FileInfo>) {
     let folders = matches.iter().filter(|found| found.kind == FileKind::Folder);
-    let folders: std::collections::HashSet<_> = folders.map(|found| found.path.clone()).collect();
+    let folders: HashSet<_> = folders.map(|found| found.path.clone()).collect();
     matches.retain(|found| {
-        let mut above = std::path::Path::new(&found.path).ancestors().skip(1);
-        !above.any(|folder| folders.contains(folder.as_os_str()))
+        let parent = std::path::Path::new(&found.path).parent().unwrap_or("".as_ref());
+        found.kind == FileKind::Folder || !folders.contains(parent.as_os_str())
     });
 }

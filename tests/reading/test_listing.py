@@ -169,3 +169,11 @@ def test_the_last_extension_chooses_the_codec_unless_one_is_named(tmp_path):
     assert read(write(tmp_path / "a.gz.txt", b"a\n")) == ["a"]
     assert read(write(tmp_path / "zipped", zipped), compression="gzip") == ["a"]
     assert read(write(tmp_path / "plain.gz", b"a\n"), compression=None) == ["a"]
+
+
+@pytest.mark.parametrize("option", ["recursive", "ignore_subfolders"])
+def test_a_match_deep_in_a_matched_folder_is_read_once(tmp_path, option):
+    names = ["a.log/b.log", "a.log/c.log/d", "a.log/sub/e.log"]
+    for name in names:
+        write(tmp_path / name, name.encode())
+    assert values(mr.TextInputFormat(tmp_path / "**/*.log", **{option: True})) == names
