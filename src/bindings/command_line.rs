@@ -2,7 +2,7 @@
 //! a megabyte. What each command does is in `mrformats.cli`.
 
 use std::convert::Infallible;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::error::ErrorKind;
@@ -97,9 +97,31 @@ fn parse_command_line(
     py: Python<'_>,
     words: Vec<OsString>,
 ) -> PyResult<(String, Bound<'_, PyDict>)> {
-    let mut matches = grammar().try_get_matches_from(words).map_err(|error| leave(py, &error))?;
-    let (command, given) = matches.remove_subcommand().expect("a command is required");
+    let (command, given) = parse(words).map_err(|error| leave(py, &error))?;
     Ok((command, as_dict(py, &given)?))
+}
+
+fn parse(words: Vec<OsString>) -> Result<(String, ArgMatches), clap::Error> {
+    let mut grammar = grammar();
+    let mut matches = grammar.try_get_matches_from_mut(words)?;
+    let (name, given) = matches.remove_subcommand().expect("a command is required");
+    // A value may start with a hyphen, but one that is a flag means that the value was left out.
+    let flags = || grammar.find_subcommand(&name).into_iter().flat_map(Command::get_arguments);
+    let is_flag = |word: &OsStr| {
+        let word = word.to_str().unwrap_or_default().split('=').next().unwrap_or_default();
+        flags().any(|flag| {
+            flag.get_long().is_some_and(|long| word.strip_prefix("--") == Some(long))
+                || flag.get_short().is_some_and(|short| word == format!("-{short}"))
+        })
+    };
+    let took_a_flag = |flag: &&Arg| {
+        let values = given.try_get_raw(flag.get_id().as_str()).ok().flatten();
+        !flag.is_positional() && values.into_iter().flatten().any(is_flag)
+    };
+    if let Some(flag) = flags().find(took_a_flag) {
+        return Err(clap::Error::raw(ErrorKind::InvalidValue, format!("'{flag}' needs a value")));
+    }
+    Ok((name, given))
 }
 
 fn as_dict<'py>(py: Python<'py>, given: &ArgMatches) -> PyResult<Bound<'py, PyDict>> {
@@ -130,7 +152,8 @@ fn leave(py: Python<'_>, error: &clap::Error) -> PyErr {
         false => ("stdout", rendered),
     };
     let said = || py.import("sys")?.getattr(stream)?.call_method1("write", (message,));
-    said().err().unwrap_or_else(|| PySystemExit::new_err(error.exit_code()))
+    let failure = said().err().filter(|_| !error.use_stderr());
+    failure.unwrap_or_else(|| PySystemExit::new_err(error.exit_code()))
 }
 
 fn grammar() -> Command {
