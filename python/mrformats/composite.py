@@ -115,7 +115,7 @@ class CompositeInputFormat(InputFormat):
     def _fingerprint(self) -> str:
         return digest(type(self), self._op, self._partitioned, self._formats)
 
-    def _sources(self) -> Sequence[InputFormat]:
+    def _inner_formats(self) -> Sequence[InputFormat]:
         return self._formats
 
 

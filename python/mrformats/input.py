@@ -293,7 +293,7 @@ class InputFormat:
 
         return of_format(self)
 
-    def _sources(self) -> Sequence[InputFormat]:
+    def _inner_formats(self) -> Sequence[InputFormat]:
         """The formats that this one reads through."""
         return ()
 
@@ -301,13 +301,13 @@ class InputFormat:
         """Whether a reader holds no connection, and so no locks."""
         from .generic.fingerprint import names_files
 
-        if sources := self._sources():
+        if sources := self._inner_formats():
             return all(source._reads_only_files() for source in sources)
         return all(map(names_files, self.get_splits()))
 
     def _tracks_changes(self) -> bool:
         """Whether the records cannot change unless `_fingerprint` does."""
-        if sources := self._sources():
+        if sources := self._inner_formats():
             return all(source._tracks_changes() for source in sources)
         return self._reads_only_files()
 

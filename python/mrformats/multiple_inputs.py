@@ -109,7 +109,7 @@ class MultipleInputs(InputFormat):
         from .generic.arrow import widen
 
         if self._passes_through():
-            return widen(*(fmt._pair_schema() for fmt in self._sources()))
+            return widen(*(fmt._pair_schema() for fmt in self._inner_formats()))
         return super()._pair_schema()
 
     def _batch_of(self, records: list[Any]) -> Batch:
@@ -130,7 +130,7 @@ class MultipleInputs(InputFormat):
     def _fingerprint(self) -> str:
         return digest(type(self), self._inputs, self._is_customised() and self.get_splits())
 
-    def _sources(self) -> Sequence[InputFormat]:
+    def _inner_formats(self) -> Sequence[InputFormat]:
         return [fmt for fmt, _ in self._inputs]
 
     def _tracks_changes(self) -> bool:

@@ -15,7 +15,7 @@ use crate::codec::Anchor;
 use crate::error::{Error, Result};
 use crate::parallel::{Done, Job, Lane, Step};
 use crate::split::Segment;
-use crate::storage::{FileInfo, FileKind};
+use crate::storage::{FileInfo, FileKind, scheme};
 
 /// SequenceFile markers are far apart, and each lane reads on to the next one.
 const READS_PER_SEQUENCE_LANE: u64 = 8;
@@ -47,7 +47,10 @@ pub fn lanes<D: Digest>(
         bytes_before = bytes_before.saturating_add(whole.length());
 
         let (usual, bulk) = (input.spec.read_size, READS_IN_BULK * input.spec.read_size);
-        let is_bulk = digest.prefers_bulk() && segment.length() >= LEAST_BULK_READS * bulk as u64;
+        // A remote file is fetched ahead by as much as suits lanes of the usual size.
+        let is_bulk = digest.prefers_bulk()
+            && scheme(&segment.file.path).is_none()
+            && segment.length() >= LEAST_BULK_READS * bulk as u64;
         let read_size = if is_bulk { bulk } else { usual };
         let step = input.lane_length(&segment, read_size);
         let is_lookup = segment.to.is_some() && step.is_some_and(|step| segment.length() <= step);

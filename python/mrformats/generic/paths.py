@@ -45,7 +45,7 @@ class WithPath(InputFormat):
     def _fingerprint(self) -> str:
         return digest("with_path", self.source)
 
-    def _sources(self) -> Sequence[InputFormat]:
+    def _inner_formats(self) -> Sequence[InputFormat]:
         return [self.source]
 
     def _split_weight(self, split: Any) -> int:

@@ -114,7 +114,7 @@ class Selection(InputFormat):
     def _fingerprint(self) -> str:
         return digest(self.origin, self.share)
 
-    def _sources(self) -> Sequence[InputFormat]:
+    def _inner_formats(self) -> Sequence[InputFormat]:
         return [self.source]
 
     def _split_weight(self, split: Any) -> int:
