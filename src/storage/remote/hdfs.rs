@@ -14,7 +14,7 @@ use super::address::Address;
 use super::bucket::absent_as_none;
 use super::entry;
 use super::options::{Options, Settings};
-use super::read_ahead::{Ranges, RemoteFile, check_current};
+use super::read_ahead::{Ranges, RemoteFile, as_grown, check_current};
 use super::runtime::{Clients, Unforked, retry, runtime, wait};
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::storage::{Access, FileInfo, FileKind, ReadAt, Sink, Store};
@@ -113,12 +113,7 @@ impl Store for Hdfs {
     }
 
     fn open(&self, listed: &FileInfo, access: &Access) -> Result<Arc<dyn ReadAt>> {
-        let mut file = listed.clone();
-        if access.growing {
-            let now = self.stat(&listed.path)?;
-            check_current(listed, now.clone(), true)?;
-            file = now.unwrap_or(file);
-        }
+        let file = as_grown(self, listed, access)?;
         let (store, pinned, growing) = (self.clone(), file.clone(), access.growing);
         RemoteFile::open(&file, access, move || {
             store.ask(&pinned.path, async |client, path| {

@@ -21,7 +21,7 @@ use url::Url;
 
 use super::cloud::Traffic;
 use super::options::{Options, Settings};
-use super::read_ahead::{Ranges, RemoteFile, check_current};
+use super::read_ahead::{Ranges, RemoteFile, as_grown};
 use super::runtime::{Clients, retry, wait};
 use super::{entry, failure};
 use crate::error::{Error, ErrorKind, InFile, Result};
@@ -85,12 +85,8 @@ impl Store for Http {
     }
 
     fn open(&self, listed: &FileInfo, access: &Access) -> Result<Arc<dyn ReadAt>> {
-        let (store, growing, mut file) = (self.clone(), access.growing, listed.clone());
-        if growing {
-            let now = self.stat(&listed.path)?;
-            check_current(listed, now.clone(), true)?;
-            file = now.unwrap_or(file);
-        }
+        let (store, growing) = (self.clone(), access.growing);
+        let file = as_grown(self, listed, access)?;
         RemoteFile::open(&file.clone(), access, move || {
             let (resource, file) = (store.resource(&file.path)?, file.clone());
             Ok(Arc::new(Pinned { resource, file, growing, spool: None.into() }))

@@ -16,7 +16,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::runtime::{Task, Unforked, lock, wait};
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::parallel::PerProcess;
-use crate::storage::{Access, FileInfo, ReadAt};
+use crate::storage::{Access, FileInfo, ReadAt, Store};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -170,6 +170,13 @@ impl ReadAt for RemoteFile {
 pub fn check_current(listed: &FileInfo, now: Option<FileInfo>, growing: bool) -> Result<()> {
     let gone = || Error::changed("the file was deleted after it was listed").in_file(&listed.path);
     listed.check_unchanged(&now.ok_or_else(gone)?, growing)
+}
+
+/// The file to read: as it was listed, or if it may grow, as it is now.
+pub fn as_grown(store: &impl Store, listed: &FileInfo, access: &Access) -> Result<FileInfo> {
+    let now = if access.growing { store.stat(&listed.path)? } else { Some(listed.clone()) };
+    check_current(listed, now.clone(), access.growing)?;
+    Ok(now.unwrap_or_else(|| listed.clone()))
 }
 
 type Request<'a> = &'a dyn Fn(Range<u64>, Option<SemaphorePermit<'static>>) -> Result<Chunk>;
