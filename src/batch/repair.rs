@@ -8,6 +8,7 @@ use crate::record::encoding::Encoding;
 pub enum Utf8Repair {
     Replace,
     Ignore,
+    Backslash,
     /// Each bad byte becomes one of U+DC80 to U+DCFF.
     Escape,
 }
@@ -17,6 +18,7 @@ impl Utf8Repair {
         match errors {
             "replace" => Some(Self::Replace),
             "ignore" => Some(Self::Ignore),
+            "backslashreplace" => Some(Self::Backslash),
             "surrogateescape" => Some(Self::Escape),
             _ => None,
         }
@@ -29,6 +31,8 @@ impl Utf8Repair {
             match (self, chunk.invalid()) {
                 (Self::Ignore, _) | (_, []) => {}
                 (Self::Replace, _) => text.extend_from_slice("\u{fffd}".as_bytes()),
+                // A bad byte is never ASCII, so each becomes `\xNN`.
+                (Self::Backslash, bad) => text.extend(bad.escape_ascii()),
                 (Self::Escape, bad) => {
                     text.extend(bad.iter().flat_map(|byte| [0xed, 0xb0 | byte >> 6, byte & 0xbf]));
                 }

@@ -159,7 +159,7 @@ def test_a_delimiter_inside_a_character_leaves_two_undecodable_records(tmp_path)
         fmt.collect()
 
 
-@pytest.mark.parametrize("errors", ["replace", "ignore", "surrogateescape"])
+@pytest.mark.parametrize("errors", ["replace", "ignore", "backslashreplace", "surrogateescape"])
 def test_utf8_is_repaired_just_as_python_does(tmp_path, errors):
     rng, alphabet = random.Random(3), b"a\x80\x9f\xa0\xbf\xc0\xc2\xe0\xe4\xed\xf0\xf4\xf5\xff\x90"
     lines = [bytes(rng.choices(alphabet, k=rng.randrange(8))) for _ in range(20_000)]
