@@ -46,6 +46,8 @@ pub struct Table {
     /// Open addressing with linear probing: a power of two of slots, at most half of them used.
     slots: Vec<Slot>,
     used: usize,
+    /// Turns a hash into a slot's number. Working it out for each word is slow on some processors.
+    shift: u32,
     /// Random, so that no text can be made to collide.
     seeds: [u64; 2],
     long: HashTable<LongWord>,
@@ -60,6 +62,7 @@ impl Default for Table {
         Self {
             slots: vec![Slot::default(); FIRST_SLOTS],
             used: 0,
+            shift: u64::BITS - FIRST_SLOTS.ilog2(),
             seeds: [hasher.hash_one(1), hasher.hash_one(2)],
             long: HashTable::new(),
             long_bytes: Vec::new(),
@@ -90,7 +93,7 @@ impl Table {
     #[cold]
     fn grow(&mut self, size: usize) {
         let old = std::mem::replace(&mut self.slots, vec![Slot::default(); size]);
-        self.used = 0;
+        (self.used, self.shift) = (0, u64::BITS - size.ilog2());
         self.add_slots(&old);
     }
 
@@ -108,7 +111,7 @@ impl Table {
         let product = u128::from(low) * u128::from(high);
         let hash = (product as u64 ^ (product >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         // The top bits keep slots in the same order as the table grows, so growing is sequential.
-        let home = (hash >> (self.slots.len().leading_zeros() + 1)) as usize;
+        let home = (hash >> self.shift) as usize;
         prefetch(&self.slots[home]);
         ShortWord { slot, home }
     }
