@@ -150,7 +150,9 @@ mod tests {
             let (mut column, mut counts) = (Vec::new(), [0; 256]);
             let outcome = mibz2::mtf::mtf_scalar(&symbols, &mut column, &mut counts);
             assert_eq!(ours.fill(&symbols).is_ok(), outcome.is_ok());
-            if outcome.is_ok() && !column.is_empty() {
+            if outcome.is_ok() {
+                let smaller = std::array::from_fn(|byte| counts[..byte].iter().sum::<u32>());
+                assert_eq!(ours.smaller, smaller);
                 assert!((0..ours.len() as u32).map(|row| ours.step(row).0).eq(column));
             }
         }
