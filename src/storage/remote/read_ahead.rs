@@ -174,8 +174,11 @@ pub fn check_current(listed: &FileInfo, now: Option<FileInfo>, growing: bool) ->
 
 /// The file to read: as it was listed, or if it may grow, as it is now.
 pub fn as_grown(store: &impl Store, listed: &FileInfo, access: &Access) -> Result<FileInfo> {
-    let now = if access.growing { store.stat(&listed.path)? } else { Some(listed.clone()) };
-    check_current(listed, now.clone(), access.growing)?;
+    if !access.growing {
+        return Ok(listed.clone());
+    }
+    let now = store.stat(&listed.path)?;
+    check_current(listed, now.clone(), true)?;
     Ok(now.unwrap_or_else(|| listed.clone()))
 }
 
