@@ -1,6 +1,7 @@
 //! The pipeline: segments of files go through storage, a codec and a parser, and come out in order.
 
 mod cutter;
+mod digest;
 mod growth;
 mod index;
 mod index_file;
@@ -19,9 +20,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
+pub use digest::{Digest, Records};
 pub use index::{Index, Picks};
 pub use plan::{MOST_SPLITS, Planner, SplitSizes};
-pub use scan::{Delivery, Digest, Records, Scan};
+pub use scan::{Delivery, Scan};
 pub use state::{Bookmark, Place, State};
 
 use crate::batch::{Layout, Limits, Position};

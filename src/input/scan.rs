@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::lanes::{Parcel, lanes};
-use super::{Bookmark, Input};
-use crate::batch::{Batch, Depth, Parser, Skipped};
+use super::{Bookmark, Digest, Input};
+use crate::batch::Skipped;
 use crate::codec::Anchor;
 use crate::error::{Error, Result};
 use crate::parallel::{Ordered, Workers};
-use crate::storage::{FileInfo, FileKind, scheme};
+use crate::storage::{FileKind, scheme};
 
 /// Read-ahead for each thread, small enough to stay in the processor's cache.
 const READ_AHEAD: usize = 3 << 20;
@@ -17,62 +17,6 @@ const READ_AHEAD: usize = 3 << 20;
 const READ_AHEAD_ACROSS_FILES: usize = 16 << 20;
 /// How many remote files or ranges are waited for at once.
 const REMOTE_THREADS: usize = 16;
-
-/// What a worker makes of each batch.
-pub trait Digest: Send + Sync + 'static {
-    type Output: Send + 'static;
-
-    fn depth(&self) -> Depth {
-        Depth::Decoded
-    }
-
-    /// Whether handing over an output costs so much that a large input should give fewer.
-    fn prefers_bulk(&self) -> bool {
-        false
-    }
-
-    /// The output for a buffer of whole records, where that needs no batch.
-    fn shortcut(&self, _parser: &dyn Parser, _bytes: &[u8], _offset: u64) -> Option<Self::Output> {
-        None
-    }
-
-    /// The output, and the bytes of memory that it holds.
-    fn digest(&self, batch: Batch, file: &Arc<FileInfo>) -> (Self::Output, usize);
-}
-
-/// The batches themselves.
-pub struct Records(pub Depth);
-
-impl Digest for Records {
-    type Output = Batch;
-
-    fn depth(&self) -> Depth {
-        self.0
-    }
-
-    fn digest(&self, batch: Batch, _: &Arc<FileInfo>) -> (Batch, usize) {
-        let weight = batch.weight();
-        (batch, weight)
-    }
-}
-
-struct Count;
-
-impl Digest for Count {
-    type Output = usize;
-
-    fn depth(&self) -> Depth {
-        Depth::Framed
-    }
-
-    fn shortcut(&self, parser: &dyn Parser, bytes: &[u8], offset: u64) -> Option<usize> {
-        parser.quick_count(bytes, offset)
-    }
-
-    fn digest(&self, batch: Batch, _: &Arc<FileInfo>) -> (usize, usize) {
-        (batch.len(), 0)
-    }
-}
 
 pub struct Delivery<T> {
     pub value: T,
@@ -137,13 +81,5 @@ impl Input {
         }
         let parcels = Ordered::of_lanes(workers, budget, lanes(self.clone(), digest, from));
         Scan { parcels: Ok(parcels), skipped: Skipped::default() }
-    }
-
-    pub fn count(self: &Arc<Self>) -> Result<(u64, Skipped)> {
-        let (mut scan, mut count) = (self.scan(Arc::new(Count)), 0);
-        while let Some(delivery) = scan.next_delivery()? {
-            count += delivery.value as u64;
-        }
-        Ok((count, scan.skipped))
     }
 }

@@ -1,5 +1,4 @@
-//! The local file system. Reads use `pread`, never a mapping, which a truncation would turn into
-//! a fatal signal.
+//! The local file system.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
@@ -11,8 +10,8 @@ use std::time::UNIX_EPOCH;
 
 use rayon::prelude::*;
 
-use super::{Access, FileInfo, FileKind, ReadAt, Sink, Store, platform};
-use crate::error::{Error, ErrorKind, InFile, Result};
+use super::{Access, FileInfo, FileKind, LocalFile, ReadAt, Sink, Store, platform};
+use crate::error::{Error, InFile, Result};
 use crate::parallel::{Workers, interrupt};
 
 pub const STANDARD_INPUT: &str = "-";
@@ -61,17 +60,7 @@ impl Store for LocalStore {
     }
 
     fn open(&self, listed: &FileInfo, access: &Access) -> Result<Arc<dyn ReadAt>> {
-        let file = File::open(&listed.path).in_file(&listed.path)?;
-        let now = describe(OsString::new(), &file.metadata().in_file(&listed.path)?);
-        listed.check_unchanged(&now, access.growing)?;
-        if now.size == 0
-            && platform::read_exact_at(&file, &mut [0], 0).is_ok()
-            && file.metadata().is_ok_and(|later| later.len() == 0)
-        {
-            let cause = "it has contents but no size, as in /proc; pipe it in, or copy it first";
-            return Err(Error::invalid(cause).in_file(&listed.path));
-        }
-        Ok(Arc::new(LocalFile { file, size: now.size }))
+        Ok(Arc::new(LocalFile::open(listed, access)?))
     }
 
     fn create(&self, path: &OsStr) -> Result<Box<dyn Sink>> {
@@ -83,7 +72,7 @@ impl Store for LocalStore {
     }
 }
 
-fn describe(path: OsString, metadata: &Metadata) -> FileInfo {
+pub(super) fn describe(path: OsString, metadata: &Metadata) -> FileInfo {
     let kind = match metadata.file_type() {
         kind if kind.is_file() => FileKind::File,
         kind if kind.is_dir() => FileKind::Folder,
@@ -116,32 +105,6 @@ pub(super) fn resolve(typed: &OsStr) -> Result<OsString> {
         return Err(Error::invalid("a path is empty"));
     }
     Ok(std::path::absolute(path).in_file(typed)?.components().collect::<PathBuf>().into())
-}
-
-pub struct LocalFile {
-    file: File,
-    size: u64,
-}
-
-impl LocalFile {
-    pub fn new(file: File) -> Result<Self> {
-        Ok(Self { size: file.metadata()?.len(), file })
-    }
-}
-
-impl ReadAt for LocalFile {
-    fn size(&self) -> u64 {
-        self.size
-    }
-
-    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
-        platform::read_exact_at(&self.file, buffer, offset).map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => {
-                Error::new(ErrorKind::Changed, "the file shrank while it was being read")
-            }
-            _ => error.into(),
-        })
-    }
 }
 
 /// Keeps the disk busy while the file is written, so that `finish` has little left to wait for.
