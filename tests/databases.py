@@ -114,6 +114,14 @@ def db(request):
     return request.getfixturevalue(request.param)
 
 
+@pytest.fixture(params=["lite", "pg", "pg+pg8000", "maria", "maria+mysqlconnector"])
+def driven(request):
+    """An empty database, and its URL for each driver."""
+    fixture, plus, driver = request.param.partition("+")
+    db = request.getfixturevalue(fixture)
+    return db, db.url.replace(":", f"{plus}{driver}:", 1)
+
+
 HOSTILE_NAMES = [
     'a"; DROP TABLE canary; --',
     "b`; DROP TABLE canary; --",

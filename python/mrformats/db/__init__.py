@@ -1,8 +1,9 @@
 """Formats over SQL databases.
 
-`database` speaks portable SQL through SQLAlchemy, and `sqlite`, `postgres` and `mysql` refine it.
-Reading is `source` (the rows meant), `splits`, `arrow` and `input`. Writing is `target` (the
-table, and how records fit it), `staging` and `output`.
+Imports run one way. `client` speaks portable SQL through SQLAlchemy. On it stand `query` (the rows
+meant), `planner`, `arrow` and `loader`. `database` picks among those, and `sqlite`, `postgres` and
+`mysql` refine it. Reading ends in `input`. Writing is `target` (the table, and how records fit it),
+`writer`, `staging` and `output`.
 """
 
 from .input import DBInputFormat

@@ -7,26 +7,21 @@ import decimal
 import json
 from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from .._optional import require
-from .lazy import sa
-
-if TYPE_CHECKING:
-    from .source import Source
-    from .splits import DBSplit
-
-pa = require("pyarrow", "db")
+from .lazy import pa, sa
+from .query import Query
+from .splits import DBSplit
 
 _TYPES = {
-    bool: pa.bool_(),
-    int: pa.int64(),
-    float: pa.float64(),
-    bytes: pa.binary(),
-    datetime.date: pa.date32(),
-    datetime.datetime: pa.timestamp("us"),
-    datetime.time: pa.time64("us"),
-    datetime.timedelta: pa.duration("us"),
+    bool: "bool",
+    int: "int64",
+    float: "float64",
+    bytes: "binary",
+    datetime.date: "date32",
+    datetime.datetime: "timestamp[us]",
+    datetime.time: "time64[us]",
+    datetime.timedelta: "duration[us]",
 }
 
 
@@ -39,16 +34,16 @@ def decimal_type(precision: int, scale: int) -> Any:
     return (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
 
 
-def sampled_schema(source: Source) -> Any:
+def sampled_schema(query: Query) -> Any:
     """Each column's type from its first value, or from its declaration if it has none."""
-    database = source.database
+    database = query.database
     with database.connect() as connection:
-        query = f"SELECT {database.quote_all(source.columns)} "
-        description = database.run(connection, query, *source.rows("1 = 0")).cursor.description
-        declared = database.declared_types(connection, source.table) if source.table else {}
+        sql = f"SELECT {database.quote_all(query.columns)} "
+        description = database.run(connection, sql, *query.rows("1 = 0")).cursor.description
+        declared = database.declared_types(connection, query.table) if query.table else {}
     fields = []
-    for name, (*_, precision, scale, _) in zip(source.columns, description, strict=True):
-        value = _first_value(source, name)
+    for name, (*_, precision, scale, _) in zip(query.columns, description, strict=True):
+        value = _first_value(query, name)
         kind: type = type(value)
         if value is None:
             with suppress(KeyError, NotImplementedError):
@@ -61,7 +56,7 @@ def sampled_schema(source: Source) -> Any:
         elif isinstance(value, datetime.datetime) and value.tzinfo:
             arrow_type = pa.timestamp("us", "UTC")
         else:
-            arrow_type = _TYPES.get(kind, pa.string())
+            arrow_type = pa.type_for_alias(_TYPES.get(kind, "string"))
         fields.append((name, arrow_type))
     return pa.schema(fields)
 
@@ -70,15 +65,15 @@ def _is_unsigned_bigint(declared: Any) -> bool:
     return isinstance(declared, sa.BigInteger) and getattr(declared, "unsigned", False)
 
 
-def _first_value(source: Source, name: str) -> Any:
-    column = source.database.quote(name)
-    query = [f"SELECT {column} ", *source.rows(f"{column} IS NOT NULL")]
-    with closing(source.database.stream(query)) as chunks:
+def _first_value(query: Query, name: str) -> Any:
+    column = query.database.quote(name)
+    sql = [f"SELECT {column} ", *query.rows(f"{column} IS NOT NULL")]
+    with closing(query.database.stream(sql)) as chunks:
         return next(chunks, [[None]])[0][0]
 
 
-def converted_batches(source: Source, split: DBSplit, schema: Any) -> Generator[Any]:
-    with closing(source.database.stream(source.select(split))) as chunks:
+def converted_batches(query: Query, split: DBSplit, schema: Any) -> Generator[Any]:
+    with closing(query.database.stream(query.select(split))) as chunks:
         for rows in chunks:
             yield batch_of_rows(rows, schema)
 

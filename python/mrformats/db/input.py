@@ -15,12 +15,13 @@ from .._optional import require
 from ..errors import InputChangedError
 from ..generic.fingerprint import digest
 from ..generic.keyed import KeyedFormat
-from .database import POLL_SECONDS
+from .arrow import batch_of_rows
 from .lazy import sa
+from .query import Query, column_names
 from .rows import row_class
-from .source import Source, column_names
 from .splits import DBSplit, row_digest
 from .urls import database_at
+from .waiting import POLL_SECONDS
 
 
 class DBInputFormat(KeyedFormat):
@@ -68,13 +69,12 @@ class DBInputFormat(KeyedFormat):
         return vars(self)
 
     @cached_property
-    def _source(self) -> Source:
+    def _source(self) -> Query:
         options, table = self._options, None
         if options["table"] is not None:
             with self._database.connect() as connection:
                 table = self._database.find_table(connection, options["table"])
-        query = options["query"] and options["query"].rstrip("; \t\r\n")
-        source = Source(self._database, table, query, options["where"])
+        source = Query(self._database, table, options["query"], options["where"])
         return source.described(options["columns"], options["split_by"])
 
     @cached_property
@@ -172,19 +172,18 @@ class DBInputFormat(KeyedFormat):
         return schema.set(1, pa.field("value", pa.struct(fields)))
 
     def _split_arrow(self, split: DBSplit, stop: threading.Event | None = None) -> Generator[Any]:
-        from ..generic.arrow import sliced
-
-        if split.skip:
+        if skip := split.skip:
             with closing(self._split_records(split)) as records:
                 next(records, None)  # raises if the rows to skip are no longer the same
         stop = stop or threading.Event()
         batches = self._database.arrow_batches(self._source, split, self._schema, stop)
         with closing(batches):
-            yield from sliced(batches, split.skip, None)
+            for batch in batches:
+                if len(batch) > skip:
+                    yield batch[skip:]
+                skip = max(0, skip - len(batch))
 
     def _records_arrow(self, records: Sequence[Any]) -> Any:
-        from .arrow import batch_of_rows
-
         return batch_of_rows([row for _, row in records], self._schema)
 
     def _fingerprint(self) -> str:

@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._chunks import chunked
 from ..output.base import arrow_rows
-
-if TYPE_CHECKING:
-    import sqlalchemy as sa
-
-    from .database import Database, Table
-
-Columns = tuple[str, ...]
-Rows = Sequence[Sequence[Any]]
-Converter = Callable[[Any], Any]
+from .client import Client, Table
+from .lazy import sa
+from .rows import Columns, Converter, Rows
+from .statements import Bound, Statement, has_false_placeholder, rendered
 
 
 class Loader:
-    def __init__(self, database: Database, connection: sa.Connection, table: Table) -> None:
+    def __init__(self, database: Client, connection: sa.Connection, table: Table) -> None:
         self.database = database
         self.connection = connection
         self.table = table
@@ -41,14 +36,20 @@ class Loader:
         self.pause()
 
     def abandon(self) -> None:
-        """Leaves the connection ready to be closed."""
+        """Lets go of what it holds, once the connection is closed."""
 
     def insert(self, into: str, rows: Rows) -> None:
-        from .database import Bound
+        def statement(row: Iterable[Any]) -> Statement:
+            slots = [part for value in row for part in (", ", Bound(value))][1:]
+            return [f"INSERT INTO {into} VALUES (", *slots, ")"]
 
-        slots = [part for _ in rows[0] for part in (", ", Bound(None))][1:]
-        text, _ = self.database.render([f"INSERT INTO {into} VALUES (", *slots, ")"])
-        self.connection.exec_driver_sql(text, list(map(tuple, rows)))
+        dialect = self.connection.dialect
+        if has_false_placeholder(into, dialect):
+            for row in rows:
+                self.database.run(self.connection, *statement(row))
+        else:
+            text, _ = rendered(statement(rows[0]), dialect)
+            self.connection.exec_driver_sql(text, list(map(tuple, rows)))
 
     def plain(self, rows: Rows) -> Rows:
         """The rows with values that the driver would refuse or garble made into ones it knows."""

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from .database import Bound, Database, Statement, Table
+from .client import Table
+from .database import Database
 from .lazy import sa
-from .source import Source
+from .statements import Bound, Statement
+
+# BIT, JSON and GEOMETRY are read as bytes or text, which then compare as something else.
+_UNCUT_CODES = (16, 245, 255)
 
 
 class MySQL(Database):
@@ -16,37 +21,36 @@ class MySQL(Database):
         " net_write_timeout = 86400",
     )
 
-    def abandon(self, connection: sa.Connection, result: Any) -> None:
-        # Closing the cursor first would read all the rows that are left.
-        unread: Any = getattr(result.cursor, "_result", None)
-        if getattr(unread, "unbuffered_active", False):
-            unread.unbuffered_active = False  # or PyMySQL tries to when it is collected
-        connection.invalidate()
+    def can_cut(self, code: int | None) -> bool:
+        return code not in _UNCUT_CODES
 
     def nth(self, column: str, rows: Statement, n: int) -> Statement:
         return [f"SELECT {column} ", *rows, f" ORDER BY {column} LIMIT 1 OFFSET {n - 1}"]
 
     def _catalogue(
-        self, connection: sa.Connection, table: Table, query: str, rest: str = ""
+        self, connection: sa.Connection, table: Table, sql: str, rest: str = ""
     ) -> list[str]:
-        return list(self.run(connection, query, *_about(table), rest).scalars())
+        return list(self.run(connection, sql, *_about(table), rest).scalars())
 
     def has_table(self, connection: sa.Connection, table: Table) -> bool:
         return bool(self._catalogue(connection, table, "SELECT 1 FROM information_schema.tables"))
 
     def primary_key(self, connection: sa.Connection, table: Table) -> list[str]:
-        query = "SELECT column_name FROM information_schema.statistics"
+        sql = "SELECT column_name FROM information_schema.statistics"
         rest = " AND index_name = 'PRIMARY' ORDER BY seq_in_index"
-        return self._catalogue(connection, table, query, rest)
+        return self._catalogue(connection, table, sql, rest)
 
     def writable_columns(self, connection: sa.Connection, table: Table) -> list[str]:
-        query = "SELECT column_name FROM information_schema.columns"
-        rest = " AND COALESCE(generation_expression, '') = '' ORDER BY ordinal_position"
-        return self._catalogue(connection, table, query, rest)
+        sql = "SELECT column_name FROM information_schema.columns"
+        rest = (
+            " AND COALESCE(generation_expression, '') = ''"
+            " AND extra NOT LIKE 'auto_increment%INVISIBLE' ORDER BY ordinal_position"
+        )
+        return self._catalogue(connection, table, sql, rest)
 
     def declared_types(self, connection: sa.Connection, table: Table) -> dict[str, Any]:
         # SQLAlchemy parses SHOW CREATE TABLE, and stumbles on odd names.
-        query = (
+        sql = (
             "SELECT column_name, data_type, column_type LIKE '%unsigned%', numeric_precision"
             " FROM information_schema.columns"
         )
@@ -54,15 +58,15 @@ class MySQL(Database):
         kinds = {**dialect.ischema_names, "time": sa.Interval, "bit": sa.LargeBinary}
         kinds["year"] = sa.Integer
         declared = {}
-        for name, kind, unsigned, precision in self.run(connection, query, *_about(table)):
+        for name, kind, unsigned, precision in self.run(connection, sql, *_about(table)):
             declared[name] = column = kinds.get(kind, sa.Text)()
             column.unsigned, column.precision = unsigned, precision
         return declared
 
     def check_transactional(self, connection: sa.Connection, table: Table) -> None:
-        query = "SELECT engine FROM information_schema.tables"
+        sql = "SELECT engine FROM information_schema.tables"
         lax = "SELECT engine FROM information_schema.engines WHERE transactions <> 'YES'"
-        for engine in self._catalogue(connection, table, query, f" AND engine IN ({lax})"):
+        for engine in self._catalogue(connection, table, sql, f" AND engine IN ({lax})"):
             raise ValueError(
                 f"table {table.name!r} uses {engine}, which cannot undo a failed write: use InnoDB"
             )
@@ -70,13 +74,14 @@ class MySQL(Database):
     def nulls_first(self, column: str) -> str:
         return column
 
-    def tie_breakers(self, source: Source) -> list[str]:
+    def tie_breakers(self, columns: Sequence[str]) -> list[str]:
         # Sorting looks only at a long value's start, and ignores case; a digest does neither.
-        row = ", ".join(f"COALESCE(HEX(CONCAT({self.quote(c)})), 'n')" for c in source.columns)
+        row = ", ".join(f"COALESCE(HEX(CONCAT({self.quote(c)})), 'n')" for c in columns)
         return [f"SHA2(CONCAT_WS(',', {row}), 224)"]
 
     def create_as(self, table: Table, selected: str, rows: str) -> str:
-        return f"CREATE TABLE {table.sql} ENGINE = InnoDB AS SELECT {selected} {rows}"
+        key = "mrformats_row BIGINT AUTO_INCREMENT PRIMARY KEY"  # Some servers insist on one.
+        return f"CREATE TABLE {table.sql} ({key}) ENGINE = InnoDB AS SELECT {selected} {rows}"
 
 
 def _about(table: Table) -> Statement:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..output.base import OutputCommitter, OutputFormat, RecordWriter
 from .lazy import sa
-from .source import column_names
+from .query import column_names
 from .staging import StagedWriter, Staging
 from .target import Target
 from .urls import database_at

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from operator import itemgetter
 from threading import Event
 from typing import Any
 
 from .._optional import require
-from .database import Bound, Database, Statement, Table
+from .client import Table
+from .database import Database
 from .lazy import sa
-from .loader import Columns, Converter, Loader, Rows
+from .loader import Loader
+from .planner import CELLS, Planner
+from .postgres_arrow import as_csv, batches, schema_of
 from .postgres_types import CONVERTERS, INTEGER_CODES, JSON_CODES
-from .source import Source
-from .splits import CELLS, DBSplit, Planner
+from .query import Query
+from .rows import Columns, Converter, Rows
+from .splits import DBSplit
+from .statements import Bound, Statement
+from .waiting import CANCEL_SECONDS, POLL_SECONDS
 
 _INTEGER_TYPES = ("smallint", "integer", "bigint")
 _SAMPLE_PAGES = 512
@@ -37,67 +44,85 @@ class Postgres(Database):
 
     def engine_options(self) -> dict[str, Any]:
         require("psycopg", "db")
-        return {"use_native_hstore": False}
+        return {"use_native_hstore": False, "pool_events": [(_on_connect, "connect")]}
+
+    def hang_up(self, connection: sa.Connection, unread: Any = None) -> None:
+        super().hang_up(connection)
+        if unread is not None and unread.cursor is not None:
+            unread.cursor.close()  # which now sends nothing
 
     def has_table(self, connection: sa.Connection, table: Table) -> bool:
         # Compared as text, since a name that is too long would be cut and match another.
-        query = "SELECT relname::text FROM pg_class WHERE oid = to_regclass("
-        return self.run(connection, query, Bound(table.sql), ")").scalar() == table.name
+        sql = "SELECT relname::text FROM pg_class WHERE oid = to_regclass("
+        return self.run(connection, sql, Bound(table.sql), ")").scalar() == table.name
 
     def primary_key(self, connection: sa.Connection, table: Table) -> list[str]:
-        query = (
+        sql = (
             "SELECT attname FROM pg_constraint JOIN pg_attribute"
             " ON attrelid = conrelid AND attnum = ANY(conkey) WHERE contype = 'p' AND conrelid = "
         )
         order = "::regclass ORDER BY array_position(conkey, attnum)"
-        return list(self.run(connection, query, Bound(table.sql), order).scalars())
+        return list(self.run(connection, sql, Bound(table.sql), order).scalars())
 
     def enforces_primary_key(self, connection: sa.Connection, table: Table) -> bool:
         # A parent is read together with the tables that inherit from it, whose keys may repeat.
-        query = "SELECT NOT (relhassubclass AND relkind = 'r') FROM pg_class WHERE oid = "
-        return bool(self.run(connection, query, Bound(table.sql), "::regclass").scalar())
+        sql = "SELECT NOT (relhassubclass AND relkind = 'r') FROM pg_class WHERE oid = "
+        return bool(self.run(connection, sql, Bound(table.sql), "::regclass").scalar())
 
     def writable_columns(self, connection: sa.Connection, table: Table) -> list[str]:
-        query = (
+        sql = (
             "SELECT attname FROM pg_attribute WHERE attnum > 0 AND NOT attisdropped"
             " AND attgenerated = '' AND attidentity <> 'a' AND attrelid = "
         )
         order = "::regclass ORDER BY attnum"
-        return list(self.run(connection, query, Bound(table.sql), order).scalars())
+        return list(self.run(connection, sql, Bound(table.sql), order).scalars())
 
-    def planner(self, connection: sa.Connection, source: Source) -> Planner:
-        return _SamplingPlanner(connection, source)
+    def planner(self, connection: sa.Connection, query: Query) -> Planner:
+        return _SamplingPlanner(connection, query)
 
     def nulls_first(self, column: str) -> str:
         return f"{column} NULLS FIRST"
 
-    def tie_breakers(self, source: Source) -> list[str]:
+    def tie_breakers(self, columns: Sequence[str]) -> list[str]:
         # As text, since some types, such as json, have no order.
-        return [f'ROW({self.quote_all(source.columns)})::text COLLATE "C"']
+        return [f'ROW({self.quote_all(columns)})::text COLLATE "C"']
 
-    def arrow_schema(self, source: Source) -> Any:
-        from .postgres_arrow import schema_of
-
-        return schema_of(source)
+    def arrow_schema(self, query: Query) -> Any:
+        return schema_of(query)
 
     def arrow_batches(
-        self, source: Source, split: DBSplit, schema: Any, stop: Event
+        self, query: Query, split: DBSplit, schema: Any, stop: Event
     ) -> Generator[Any]:
-        from .postgres_arrow import batches
-
-        return batches(source, split, schema, stop)
+        return batches(query, split, schema, stop)
 
     def loader(self, connection: sa.Connection, table: Table) -> Loader:
         # COPY refuses views and row-level security, and bypasses rules.
-        query = (
+        sql = (
             "SELECT relkind <> 'v' AND NOT relhasrules AND NOT row_security_active(oid)"
             " FROM pg_class WHERE oid = "
         )
-        can_copy = self.run(connection, query, Bound(table.sql), "::regclass").scalar()
+        can_copy = self.run(connection, sql, Bound(table.sql), "::regclass").scalar()
         return (_CopyLoader if can_copy else _InsertLoader)(self, connection, table)
 
     def create_as(self, table: Table, selected: str, rows: str) -> str:
         return f"CREATE UNLOGGED TABLE {table.sql} AS SELECT {selected} {rows}"
+
+
+def _on_connect(connection: Any, _: object) -> None:
+    connection.wait = partial(_wait, connection, require("psycopg.waiting", "db").wait)
+
+
+def _wait(
+    connection: Any, wait: Any, steps: Any, interval: float = POLL_SECONDS, **more: Any
+) -> Any:
+    """In place of psycopg's, which after Ctrl-C waits 10 seconds or more to save the connection."""
+    try:
+        return wait(steps, connection.pgconn.socket, interval=interval, **more)
+    except (KeyboardInterrupt, SystemExit):
+        with suppress(connection.Error):
+            connection.cancel_safe(timeout=CANCEL_SECONDS)
+        connection.close()
+        raise
 
 
 class _SamplingPlanner(Planner):
@@ -106,10 +131,10 @@ class _SamplingPlanner(Planner):
     _pages = 0
 
     def count(self, sample: str = "") -> tuple[int, int]:
-        if table := self.source.table:
-            query = "SELECT pg_relation_size(oid) / 8192 FROM pg_class WHERE relkind IN ('r', 'm')"
+        if table := self.query.table:
+            sql = "SELECT pg_relation_size(oid) / 8192 FROM pg_class WHERE relkind IN ('r', 'm')"
             which: Statement = [" AND oid = ", Bound(table.sql), "::regclass"]
-            self._pages = self.database.run(self.connection, query, *which).scalar() or 0
+            self._pages = self.database.run(self.connection, sql, *which).scalar() or 0
         if sample := self._sample(_SAMPLE_PAGES):
             rows, keyed = super().count(sample)
             if keyed >= _LEAST_SAMPLE_ROWS:
@@ -126,9 +151,9 @@ class _SamplingPlanner(Planner):
         return CELLS
 
     def cuts(self, keyed: int, cells: int, splits: int) -> list[Any]:
-        code = self.source.type_codes[str(self.source.key)]
-        query = f"SELECT typcategory IN ('A', 'C') FROM pg_type WHERE oid = {code:d}"
-        if self.database.run(self.connection, query).scalar():
+        code = self.query.type_codes[str(self.query.key)]
+        sql = f"SELECT typcategory IN ('A', 'C', 'P') FROM pg_type WHERE oid = {code:d}"
+        if self.database.run(self.connection, sql).scalar():
             return []  # An array of cuts cannot hold arrays, and unnesting it would undo rows.
         # As text a key comes back exactly, even one that Python has no value for.
         fractions = ", ".join(str((keyed * i // cells - 0.5) / keyed) for i in range(1, cells))
@@ -138,7 +163,7 @@ class _SamplingPlanner(Planner):
             "SELECT cut::text, pg_typeof(cut)::text FROM unnest((",
             f"SELECT percentile_disc(ARRAY[{fractions}]::float8[])",
             f" WITHIN GROUP (ORDER BY {self.key}) ",
-            *self.source.rows(sample=sample),
+            *self.query.rows(sample=sample),
             ")) WITH ORDINALITY AS cuts (cut, place) ORDER BY place",
         )
         return list(dict.fromkeys(int(c) if kind in _INTEGER_TYPES else c for c, kind in found))
@@ -197,11 +222,8 @@ class _CopyLoader(_InsertLoader):
             write(row)
 
     def add_arrow(self, columns: Columns, batch: Any) -> None:
-        from .postgres_arrow import as_csv
-
-        if (
-            text := as_csv(batch, [self._codes[name] in INTEGER_CODES for name in columns])
-        ) is None:
+        text = as_csv(batch, [self._codes[name] in INTEGER_CODES for name in columns])
+        if text is None:
             super().add_arrow(columns, batch)
         else:
             self._copy_for(columns, "csv").write(text)
@@ -211,5 +233,5 @@ class _CopyLoader(_InsertLoader):
         self._open.close()
 
     def abandon(self) -> None:
-        with suppress(Exception), self._open:
-            raise RuntimeError("the write was abandoned")  # which psycopg tells the server
+        with suppress(Exception):
+            self.pause()

@@ -3,48 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import cache
 from threading import Event
 from typing import Any
 
 from .._optional import require
-from .arrow import decimal_type, misfit, pa
-from .database import POLL_SECONDS, Bound, Statement
+from .arrow import decimal_type, misfit
+from .forks import in_this_process
+from .lazy import pa
 from .postgres_types import TEXT_CODES
-from .source import Source
+from .query import Query
 from .splits import DBSplit
+from .statements import Bound, Statement
+from .waiting import interruptibly
 
 _BATCH_BYTES = 2 << 20
 _CSV_FAMILIES = ("null", "boolean", "integer", "floating", "decimal", "date", "time", "timestamp")
-_TYPES = {
-    "bool": pa.bool_(),
-    "int2": pa.int16(),
-    "int4": pa.int32(),
-    "int8": pa.int64(),
-    "float4": pa.float32(),
-    "float8": pa.float64(),
-    "text": pa.string(),
-    "varchar": pa.string(),
-    "bytea": pa.binary(),
-    "date": pa.date32(),
-    "time": pa.time64("us"),
-    "timestamp": pa.timestamp("us"),
-    "timestamptz": pa.timestamp("us", "UTC"),
-}
 
 
-def schema_of(source: Source) -> Any:
+@cache
+def _types() -> dict[str, Any]:
+    return {
+        "bool": pa.bool_(),
+        "int2": pa.int16(),
+        "int4": pa.int32(),
+        "int8": pa.int64(),
+        "float4": pa.float32(),
+        "float8": pa.float64(),
+        "text": pa.string(),
+        "varchar": pa.string(),
+        "bytea": pa.binary(),
+        "date": pa.date32(),
+        "time": pa.time64("us"),
+        "timestamp": pa.timestamp("us"),
+        "timestamptz": pa.timestamp("us", "UTC"),
+    }
+
+
+def schema_of(query: Query) -> Any:
     """Types that Arrow lacks become text. Nothing is rounded or flattened."""
-    database = source.database
+    database = query.database
     with database.connect() as connection:
 
         def survey(aggregates: str) -> Any:
-            return database.run(connection, f"SELECT {aggregates} ", *source.rows()).one()
+            return database.run(connection, f"SELECT {aggregates} ", *query.rows()).one()
 
-        query = f"SELECT {database.quote_all(source.columns)} "
-        description: Any = database.run(connection, query, *source.rows("false")).cursor.description
+        sql = f"SELECT {database.quote_all(query.columns)} "
+        description: Any = database.run(connection, sql, *query.rows("false")).cursor.description
         return pa.schema(
             (column.name, _arrow_type(column, database.quote(column.name), survey))
             for column in description
@@ -54,16 +60,16 @@ def schema_of(source: Source) -> Any:
 def _arrow_type(column: Any, name: str, survey: Callable[[str], Any]) -> Any:
     """Where the declaration does not settle the type, `survey` looks at the values."""
     info = require("psycopg.postgres", "db").types.get(column.type_code)
-    if not info or info.name not in (*_TYPES, "numeric", "interval"):
+    if not info or info.name not in (*_types(), "numeric", "interval"):
         return pa.string()
     if info.oid != column.type_code:  # an array
-        is_flat = info.name in _TYPES and survey(f"MAX(array_ndims({name}))")[0] in (1, None)
-        return pa.list_(_TYPES[info.name]) if is_flat else pa.string()
+        is_flat = info.name in _types() and survey(f"MAX(array_ndims({name}))")[0] in (1, None)
+        return pa.list_(_types()[info.name]) if is_flat else pa.string()
     if info.name == "interval":  # A month has no length.
         has_months = survey(f"bool_or(date_trunc('month', {name}) <> interval '0')")[0]
         return pa.string() if has_months else pa.duration("us")
     if info.name != "numeric":
-        return _TYPES[info.name]
+        return _types()[info.name]
     if column.precision:
         return decimal_type(column.precision, column.scale)
     largest, scale = survey(f"COALESCE(MAX(ABS({name})), 0), COALESCE(MAX(scale({name})), 0)")
@@ -72,10 +78,22 @@ def _arrow_type(column: Any, name: str, survey: Callable[[str], Any]) -> Any:
     return decimal_type(max(38, scale + max(0, largest.adjusted() + 1)), scale)
 
 
-def batches(source: Source, split: DBSplit, schema: Any, stop: Event) -> Generator[Any]:
+def batches(query: Query, split: DBSplit, schema: Any, stop: Event) -> Generator[Any]:
+    connections: list[Any] = []
+
+    def cancel() -> None:
+        for connection in connections:
+            connection.cancel()
+
+    read = _batches(query, split, schema, connections)
+    return in_this_process(interruptibly(read, stop, cancel))
+
+
+def _batches(query: Query, split: DBSplit, schema: Any, connections: list[Any]) -> Generator[Any]:
+    """Any step may block in libpq. The connection is in `connections` while it is open."""
     manager = require("adbc_driver_manager", "db")
     driver = require("adbc_driver_postgresql", "db")
-    database = source.database
+    database = query.database
     with database.errors(manager.Error, OSError, pa.ArrowException), ExitStack() as stack:
         _, options = database.engine.dialect.create_connect_args(database.url)
         options = {**options, "context": None, "client_encoding": "UTF8"}
@@ -83,36 +101,25 @@ def batches(source: Source, split: DBSplit, schema: Any, stop: Event) -> Generat
         server = stack.enter_context(driver.connect(address))
         connection = stack.enter_context(manager.AdbcConnection(server))
         statement = stack.enter_context(manager.AdbcStatement(connection))
-        waiter = stack.enter_context(ThreadPoolExecutor(1))
-
-        def interruptibly(call: Callable[[], Any]) -> Any:
-            running = waiter.submit(call)
-            try:
-                while not wait([running], POLL_SECONDS).done and not stop.is_set():
-                    pass
-            finally:
-                while not running.done():
-                    connection.cancel()
-                    wait([running], POLL_SECONDS)
-            return running.result()
-
+        connections.append(connection)
+        stack.callback(connections.clear)
         for setup in database.session_setup:
             statement.set_sql_query(setup)
             statement.execute_update()
         statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(_BATCH_BYTES)})
-        statement.set_sql_query(_with_literals(source.select(split, _selected(source, schema))))
-        stream, _ = interruptibly(statement.execute_query)
+        statement.set_sql_query(_with_literals(query.select(split, _selected(query, schema))))
+        stream, _ = statement.execute_query()
         reader = stack.enter_context(pa.RecordBatchReader.from_stream(stream))
-        while (batch := interruptibly(partial(next, reader, None))) is not None:
+        for batch in reader:
             yield pa.record_batch(list(map(_fitted, batch.columns, schema)), schema=schema)
 
 
-def _selected(source: Source, schema: Any) -> str:
+def _selected(query: Query, schema: Any) -> str:
     """The columns, under aliases so that ORDER BY still means the stored ones."""
     expressions: list[str] = []
     for field in schema:
-        column = source.database.quote(field.name)
-        if field.type == pa.string() and source.type_codes[field.name] not in TEXT_CODES:
+        column = query.database.quote(field.name)
+        if field.type == pa.string() and query.type_codes[field.name] not in TEXT_CODES:
             column += "::text"
         elif pa.types.is_duration(field.type):
             column = f"(EXTRACT(EPOCH FROM {column}) * 1000000)::bigint"

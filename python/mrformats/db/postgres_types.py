@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 
-from .loader import Converter
+from .rows import Converter
 
 INTEGER_CODES = (20, 21, 23)
 TEXT_CODES = (25, 1042, 1043)  # text, char and varchar

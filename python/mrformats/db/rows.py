@@ -1,11 +1,16 @@
-"""The named tuples that rows are read as."""
+"""The types of rows, and the named tuples that they are read as."""
 
 from __future__ import annotations
 
 import json
 from collections import namedtuple
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
+
+Columns = tuple[str, ...]
+Rows = Sequence[Sequence[Any]]
+Converter = Callable[[Any], Any]
 
 
 class Row(tuple[Any, ...]):

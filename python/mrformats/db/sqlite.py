@@ -7,12 +7,19 @@ import decimal
 import os
 import sqlite3
 import uuid
+from collections.abc import Generator, Sequence
+from threading import Event
 from typing import Any
 
-from .database import Bound, Database, Statement, Table
-from .lazy import sa
-from .loader import Columns, Converter, Loader, Rows
-from .source import Source
+from .arrow import converted_batches
+from .client import Table
+from .database import Database
+from .lazy import pa, sa
+from .loader import Loader
+from .query import Query
+from .rows import Columns, Converter, Rows
+from .splits import DBSplit
+from .statements import Bound, Statement
 
 _LOCK_WAIT_SECONDS = 60
 _STEPS_BETWEEN_SIGNAL_CHECKS = 1_000_000
@@ -43,6 +50,12 @@ class SQLite(Database):
         driver.set_progress_handler(lambda: None, _STEPS_BETWEEN_SIGNAL_CHECKS)
         return connection
 
+    def hang_up(self, connection: sa.Connection, unread: Any = None) -> None:
+        # There is no server to wait for, and an open cursor would keep the file locked.
+        if unread is not None and not connection.invalidated:
+            unread.close()
+        connection.close()
+
     def is_interrupt(self, error: BaseException) -> bool:
         return isinstance(error, sqlite3.OperationalError) and str(error) == "interrupted"
 
@@ -51,8 +64,8 @@ class SQLite(Database):
 
     def _columns(self, connection: sa.Connection, table: Table, which: str) -> list[str]:
         arguments: Statement = [Bound(table.name), ", ", Bound(table.schema or "main")]
-        query: Statement = ["SELECT name FROM pragma_table_xinfo(", *arguments, f") {which}"]
-        return list(self.run(connection, *query).scalars())
+        sql: Statement = ["SELECT name FROM pragma_table_xinfo(", *arguments, f") {which}"]
+        return list(self.run(connection, *sql).scalars())
 
     def has_table(self, connection: sa.Connection, table: Table) -> bool:
         return table.schema in (None, "main") and bool(self._columns(connection, table, ""))
@@ -66,27 +79,30 @@ class SQLite(Database):
     def nulls_first(self, column: str) -> str:
         return column
 
-    def tie_breakers(self, source: Source) -> list[str]:
-        return [f"{self.quote(name)} COLLATE BINARY" for name in source.columns]
+    def tie_breakers(self, columns: Sequence[str]) -> list[str]:
+        return [f"{self.quote(name)} COLLATE BINARY" for name in columns]
 
-    def arrow_schema(self, source: Source) -> Any:
+    def arrow_schema(self, query: Query) -> Any:
         """Any column may hold any kind of value, so each gets the widest kind that it has."""
-        from .arrow import pa
-
         widening = {"integer": pa.int64(), "real": pa.float64(), "text": pa.string()}
         widening["blob"] = pa.binary()
         ranks = " ".join(f"WHEN '{kind}' THEN {rank}" for rank, kind in enumerate(widening))
-        widest = ", ".join(f"MAX(CASE typeof({self.quote(c)}) {ranks} END)" for c in source.columns)
+        widest = ", ".join(f"MAX(CASE typeof({self.quote(c)}) {ranks} END)" for c in query.columns)
         with self.connect() as connection:
-            found = self.run(connection, f"SELECT {widest} ", *source.rows()).one()
-            name = Bound(source.table and source.table.name)
+            found = self.run(connection, f"SELECT {widest} ", *query.rows()).one()
+            name = Bound(query.table and query.table.name)
             listed = self.run(connection, "SELECT name, type FROM pragma_table_xinfo(", name, ")")
             declared = {column.name: column.type for column in listed}
         types = list(widening.values())
         return pa.schema(
             (name, widening[_affinity(declared.get(name, ""))] if rank is None else types[rank])
-            for name, rank in zip(source.columns, found, strict=True)
+            for name, rank in zip(query.columns, found, strict=True)
         )
+
+    def arrow_batches(
+        self, query: Query, split: DBSplit, schema: Any, stop: Event
+    ) -> Generator[Any]:
+        return converted_batches(query, split, schema)  # on this thread, where Ctrl-C stops it
 
     def loader(self, connection: sa.Connection, table: Table) -> Loader:
         return _SpoolingLoader(self, connection, table)

@@ -13,15 +13,16 @@ import secrets
 import warnings
 from collections import Counter, defaultdict
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from .._optional import require
 from ..errors import DatabaseError
 from ..output.base import OutputCommitter
-from .database import Bound
-from .lazy import sa
-from .loader import Columns, Rows
+from .lazy import pa, sa
+from .rows import Columns, Rows
+from .statements import Bound
 from .target import Target
+from .waiting import clean_up
 from .writer import RowWriter
 
 _SEGMENT = "mrformats_segment"
@@ -38,7 +39,7 @@ class Staging(OutputCommitter):
         self.ledger = self.database.table(schema, f"mrformats_{job_id}_l")
 
     def setup_job(self) -> None:
-        self.abort_job()
+        self._drop_tables()
         database = self.database
         columns = ", ".join(f"t.{database.quote(name)}" for name in self.target.columns)
         selected = f"{columns}, l.segment AS {database.quote(_SEGMENT)}"
@@ -97,6 +98,9 @@ class Staging(OutputCommitter):
 
     def abort_task(self, task: int, attempt: int = 0) -> None:
         check_attempt(task, attempt)
+        clean_up(partial(self._forget_attempt, task, attempt), seconds=0.2)
+
+    def _forget_attempt(self, task: int, attempt: int) -> None:
         with self.database.connect() as connection:
             if self.database.has_table(connection, self.ledger):
                 self.forget(connection, task, attempt)
@@ -142,6 +146,9 @@ class Staging(OutputCommitter):
         database.run(connection, f"{into} SELECT {names} {rows}")
 
     def abort_job(self) -> None:
+        clean_up(self._drop_tables, seconds=1.5)
+
+    def _drop_tables(self) -> None:
         with self.database.connect() as connection:
             for table in (self.rows, self.ledger):
                 if self.database.has_table(connection, table):
@@ -172,7 +179,7 @@ class StagedWriter(RowWriter):
 
     def _add_arrow(self, columns: Columns, batch: Any) -> None:
         self._counts[columns] += len(batch)
-        tags = require("pyarrow", "db").repeat(self._segments[columns], len(batch))
+        tags = pa.repeat(self._segments[columns], len(batch))
         super()._add_arrow((*columns, _SEGMENT), batch.append_column(_SEGMENT, tags))
         self._release()
 

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import groupby
-from typing import Any
+from typing import Any, NoReturn
 
-from .database import Database, Table
-from .loader import Columns, Rows
-from .rows import Row
-from .source import find_column, match_column
+from .client import Table
+from .database import Database
+from .lazy import sa
+from .query import find_column, match_column
+from .rows import Columns, Row, Rows
+
+_SCALARS = {int, float, str, bytes, type(None)}  # the quickest to rule out as rows
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +34,49 @@ class Target:
             writable = database.writable_columns(connection, table)
         found = tuple(find_column(column, writable) for column in columns or writable)
         return cls(database, table, found, columns is not None)
+
+    def unpaired(self, record: Sequence[Any]) -> Any:
+        """The row in Hadoop's `(row, None)` or `(None, row)`, or else `record`, which has a None.
+
+        With two columns, the pair may instead be a row that has a JSON value or an array.
+        """
+        at = int(record[0] is None)
+        row = record[at]
+        if type(row) in _SCALARS or not is_row(row):
+            return record
+        kind, names = _shape(row)
+        if len(self.columns) != 2 or kind == "dataclass" or isinstance(row, Row):
+            return row
+        if kind == "mapping":
+            named = {match_column(str(name), self.columns) for name in names}
+            if named <= {None}:
+                return record
+            fits = named >= set(self.columns) if self.chose else None not in named
+        else:
+            fits = len(row) == 2
+        declared = self._declared.get(self.columns[at])
+        if isinstance(declared, sa.ARRAY):  # If it is a row, it has the array in it.
+            if kind != "mapping" and not (fits and isinstance(row[at], list | None)):
+                return record
+            return row if kind == "mapping" else self._refuse_pair(at)
+        if isinstance(declared, sa.JSON):
+            return self._refuse_pair(at) if fits else record
+        if isinstance(row, list) and isinstance(declared, sa.String | sa.types.NullType):
+            return self._refuse_pair(at) if fits else record  # Text takes a list as JSON.
+        if kind == "mapping" and not fits:
+            self._refuse_pair(at)
+        return row if fits or kind == "named tuple" else record
+
+    @cached_property
+    def _declared(self) -> dict[str, Any]:
+        with self.database.connect() as connection:
+            return self.database.declared_types(connection, self.table)
+
+    def _refuse_pair(self, at: int) -> NoReturn:
+        raise ValueError(
+            f"what is paired with None may be a row of table {self.table.name!r}, or a value for "
+            f"{self.columns[at]!r}: write the row alone, as a mapping of {list(self.columns)}"
+        )
 
     def runs(self, records: Sequence[Any]) -> Iterator[tuple[Columns, Rows]]:
         """The records as rows of values, in runs that fill the same columns."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from numbers import Number
+from threading import RLock
 from typing import Any
 
 from ..output.base import OutputCommitter, OutputFormat, RecordWriter
@@ -66,8 +67,13 @@ class _TableWriter(RecordWriter):
         self._rows: dict[bytes, dict[bytes, bytes | None] | None] = {}
         self._size = 0
         self._closed = False
+        self._lock = RLock()  # Threads may share a writer.
 
     def write(self, key: Any, cells: Any) -> None:
+        with self._lock:
+            self._write(key, cells)
+
+    def _write(self, key: Any, cells: Any) -> None:
         if self._closed:
             raise ValueError(f"the writer to table {self._gateway.table!r} is closed")
         key = _stored(key)
@@ -133,11 +139,13 @@ class _TableWriter(RecordWriter):
             time.sleep(0.002)  # A delete would hide a later put stamped in the same millisecond.
 
     def close(self) -> None:
-        self._flush()
-        self._closed = True
+        with self._lock:
+            self._flush()
+            self._closed = True
 
     def abort(self) -> None:
-        self._rows, self._closed = {}, True
+        with self._lock:
+            self._rows, self._closed = {}, True
 
 
 def _stored(value: object) -> bytes:

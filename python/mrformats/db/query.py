@@ -4,25 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
-from .database import Bound, Database, Statement, Table
-
-if TYPE_CHECKING:
-    from .splits import DBSplit
+from .client import Client, Table
+from .splits import DBSplit
+from .statements import Bound, Statement, trimmed
 
 
 @dataclass(frozen=True)
-class Source:
-    """A table or a query whose columns have been looked up.
+class Query:
+    """A table, or the `text` of a SELECT, whose columns have been looked up.
 
     `key` is the column that splits are ranges of. `order` holds the SQL expressions that rows are
     sorted by, so that a split gives the same sequence each time.
     """
 
-    database: Database
+    database: Client
     table: Table | None
-    query: str | None
+    text: str | None
     where: str | None
     columns: tuple[str, ...] = ()
     all_columns: tuple[str, ...] = ()
@@ -31,51 +29,55 @@ class Source:
     key: str | None = None
     order: tuple[str, ...] = ()
 
-    def described(self, columns: Sequence[str] | None, split_by: str | None) -> Source:
-        """This source with the rest of its fields read from the database."""
+    def described(self, columns: Sequence[str] | None, split_by: str | None) -> Query:
+        """This query with the rest of its fields read from the database."""
         database = self.database
         with database.connect() as connection:
-            result = database.run(connection, "SELECT * ", *self.rows("1 = 0"))
+            text, where = (it and trimmed(it, connection.dialect) for it in (self.text, self.where))
+            query = replace(self, text=text, where=where)
+            result = database.run(connection, "SELECT * ", *query.rows("1 = 0"))
             known = tuple(result.keys())
             codes = [column[1] for column in result.cursor.description]
             result.close()
             if len(set(known)) < len(known):
                 raise ValueError(f"the query's columns need distinct names, not {known}")
             primary = database.primary_key(connection, self.table) if self.table else []
+            keys = tuple(dict.fromkeys([*known, *primary]))  # MySQL's may be invisible.
             key = split_by if split_by is not None else next(iter(primary), None)
             if self.table and not database.enforces_primary_key(connection, self.table):
                 primary = []
-            source = replace(
-                self,
+            query = replace(
+                query,
                 columns=tuple(find_column(name, known) for name in columns or known),
                 all_columns=known,
                 type_codes={n: c for n, c in zip(known, codes, strict=True) if type(c) is int},
                 primary_key=tuple(primary),
-                key=None if key is None else find_column(key, known),
+                key=None if key is None else find_column(key, keys),
             )
-            if source.key is None:
-                return source
-        first = database.quote(source.key)
-        if source.key_may_be_null:
+            if query.key is None:
+                return query
+        first = database.quote(query.key)
+        if query.key_may_be_null:
             first = database.nulls_first(first)
-        ties = [database.quote(name) for name in primary if name != source.key]
-        return replace(source, order=(first, *(ties if primary else database.tie_breakers(source))))
+        ties = [database.quote(name) for name in primary if name != query.key]
+        ties = ties if primary else database.tie_breakers(query.columns)
+        return replace(query, order=(first, *ties))
 
     @property
     def key_may_be_null(self) -> bool:
         return self.key not in self.primary_key or self.database.allows_null_primary_key
 
     def rows(self, *condition: str | Bound, sample: str = "") -> Statement:
-        """The FROM and WHERE clauses. The user's SQL ends its line, as it may end in a comment."""
-        relation = self.table.sql if self.table else f"({self.query}\n) mrformats_query"
-        where = f"({self.where}\n)" if self.where else "1 = 1"
+        """The FROM and WHERE clauses."""
+        relation = self.table.sql if self.table else f"({self.text}) mrformats_query"
+        where = f"({self.where})" if self.where else "1 = 1"
         return [f"FROM {relation}{sample} WHERE {where} AND (", *(condition or ["1 = 1"]), ")"]
 
     def select(self, split: DBSplit, selected: str | None = None) -> Statement:
         """The query for a split's rows: the columns, or the `selected` expressions."""
         whole = self.columns == self.all_columns and not (self.where or self.key or selected)
-        if self.query and whole:
-            return [self.query]  # in a subquery, some databases ignore its ORDER BY
+        if self.text and whole:
+            return [self.text]  # in a subquery, some databases ignore its ORDER BY
         selected = selected or self.database.quote_all(self.columns)
         order = f" ORDER BY {', '.join(self.order)}" if self.order else ""
         return [f"SELECT {selected} ", *self.rows(*self.condition(split)), order]
