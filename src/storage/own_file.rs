@@ -8,6 +8,12 @@ use tempfile::NamedTempFile;
 
 use crate::error::{Error, ErrorKind, InFile, Result};
 
+/// A draft's name is hidden from listings, and has random letters between these.
+const DRAFT_PREFIX: &str = ".mrformats-";
+const DRAFT_SUFFIX: &str = ".draft";
+/// What the magic of every `OwnFormat` holds.
+const FAMILY: &[u8] = b"mrf";
+
 /// A kind of file that we can always make again, such as an index.
 pub struct OwnFormat {
     /// For messages, as in "a checkpoint index".
@@ -52,14 +58,43 @@ impl OwnFormat {
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).in_file(path)?;
         let folder = path.parent().unwrap_or(&path);
         fs::create_dir_all(folder).in_file(folder)?;
-        // Hidden from listings, and with the usual permissions rather than a temporary file's.
+        clear_dead_drafts(folder);
+        // With the usual permissions rather than a temporary file's.
         let mut file = tempfile::Builder::new()
-            .prefix(".mrformats-")
+            .prefix(DRAFT_PREFIX)
+            .suffix(DRAFT_SUFFIX)
             .make_in(folder, |name| File::create_new(name))
             .in_file(&path)?;
+        // The lock comes before the header, so a draft with a header and no lock is a dead one's.
+        // Where the file system has no locks, no draft is ever taken for dead.
+        let _ = file.as_file().try_lock();
         file.write_all(&[&self.magic[..], &self.version.to_le_bytes()].concat()).in_file(&path)?;
         Ok(Draft { format: self, file, path })
     }
+}
+
+/// Removes what killed builds left in a folder. One that cannot be removed is no reason to fail.
+fn clear_dead_drafts(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let is_draft = |name: &str| name.starts_with(DRAFT_PREFIX) && name.ends_with(DRAFT_SUFFIX);
+        if entry.file_name().to_str().is_some_and(is_draft) {
+            let _ = remove_if_dead(&entry);
+        }
+    }
+}
+
+fn remove_if_dead(draft: &fs::DirEntry) -> io::Result<()> {
+    if !draft.file_type()?.is_file() {
+        return Ok(());
+    }
+    // NFS locks only a file that is open for writing.
+    let mut file = File::options().read(true).write(true).open(draft.path())?;
+    let mut header = [0; OwnFormat::HEADER_SIZE as usize];
+    file.read_exact(&mut header)?;
+    if memchr::memmem::find(&header, FAMILY).is_some() && file.try_lock().is_ok() {
+        fs::remove_file(draft.path())?;
+    }
+    Ok(())
 }
 
 /// A file being written. Dropped before `commit`, it leaves nothing behind.
@@ -80,7 +115,10 @@ impl Draft {
         self.file().sync_all().in_file(&self.path)?;
         // Something else may have appeared there during a long build.
         self.format.open(&self.path)?;
-        self.file.persist(&self.path).map_err(io::Error::from).in_file(&self.path)
+        let file = self.file.persist(&self.path).map_err(io::Error::from).in_file(&self.path)?;
+        // On Windows the lock would keep other readers out.
+        let _ = file.unlock();
+        Ok(file)
     }
 }
 
