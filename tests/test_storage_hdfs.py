@@ -49,6 +49,27 @@ def test_a_growing_file(place):
         strict.collect()
 
 
+@pytest.mark.parametrize("growing", [False, True])
+@pytest.mark.parametrize(
+    "name", ["flushed", "flushed-in-a-record", "second-block", "unflushed", "appended"]
+)
+def test_a_file_that_a_writer_holds_open_gives_what_hadoop_reads(place, oracle, name, growing):
+    url = f"{place.root}/open/{name}"
+    theirs = [(at, line.decode()) for at, line in oracle.run("TextInputFormat", [url]).records]
+    assert theirs and theirs == [(100 * n, f"{n:099}") for n in range(len(theirs))]
+    ours = mr.TextInputFormat(url, growing=growing, max_split_size=400_000)
+    assert ours.collect() == theirs
+    assert [it for split in ours.get_splits() for it in ours.create_record_reader(split)] == theirs
+    assert ours.count() == len(theirs)
+    if not growing:
+        assert ours.index()[len(theirs) - 1] == theirs[-1]
+
+
+def test_a_closed_file_that_ends_with_a_block(place):
+    place.put("a", b"x" * 1023 + b"\n" + b"y" * 1024, blocksize=1024)
+    assert values(place.read("a")) == ["x" * 1023, "y" * 1024]
+
+
 def test_the_default_file_system_and_name_services_come_from_hadoops_files(
     place, tmp_path, monkeypatch
 ):
@@ -62,6 +83,7 @@ def test_the_default_file_system_and_name_services_come_from_hadoops_files(
     (tmp_path / "core-site.xml").write_text(f"<configuration>{''.join(entries)}</configuration>")
     monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
     assert values(mr.TextInputFormat(f"hdfs:///{place.folder}/*")) == ["a"]
+    assert mr.TextInputFormat("hdfs:///open/second-block").count() == 15000
     mr.TextOutputFormat(f"hdfs:///{place.folder}/out").write([("k", "v")])
     assert place.get("out/part-r-00000") == b"k\tv\n"
 

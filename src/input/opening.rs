@@ -73,7 +73,7 @@ impl Input {
             (codec.decoder(Source::File(stored), from, stored_end, &spec.workers())?, offset)
         } else {
             until.exact = until.exact.min(stored.size());
-            if stored.size() > file.size {
+            if stored.size() > file.size && !stored.is_being_written() {
                 until.before = until.before.min(file.size);
             }
             (Box::new(Plain::new(Source::File(stored), wanted)), wanted)
@@ -123,7 +123,7 @@ impl Spec {
 
     pub(super) fn open_file(&self, file: &FileInfo, ahead: Range<u64>) -> Result<Opened> {
         let mut stored = self.open_stored(file, ahead)?;
-        if stored.size() > file.size && self.codec(file).is_some() {
+        if stored.size() > file.size && !stored.is_being_written() && self.codec(file).is_some() {
             stored = Arc::new(Prefix(stored, file.size));
         }
         let parser = |head: Window<'_>| self.layout.parser(head, Some(stored.size()), self.limits);

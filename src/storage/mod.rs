@@ -99,6 +99,11 @@ pub trait ReadAt: Send + Sync {
     /// bytes are gone.
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> Result<()>;
 
+    /// Whether a writer holds it open on HDFS, where the listed size then lags behind `size`.
+    fn is_being_written(&self) -> bool {
+        false
+    }
+
     fn read_range(&self, range: Range<u64>) -> Result<Vec<u8>> {
         let mut bytes = vec![0; (range.end - range.start) as usize];
         self.read_exact_at(&mut bytes, range.start).map(|()| bytes)

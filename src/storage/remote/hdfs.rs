@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use hdfs_native::client::FileStatus;
@@ -13,6 +13,7 @@ use hdfs_native::{Client, ClientBuilder, HdfsError, WriteOptions};
 use super::address::Address;
 use super::bucket::absent_as_none;
 use super::entry;
+use super::hdfs_open_block::{Cluster, OpenBlock};
 use super::options::{Options, Settings};
 use super::read_ahead::{Ranges, RemoteFile, as_grown, check_current};
 use super::runtime::{Clients, Unforked, retry, runtime, wait};
@@ -30,7 +31,7 @@ const OWN_OPTIONS: [(&str, Setter); 5] = [
 ];
 const HADOOP_KEYS: [&str; 5] =
     ["dfs.", "hadoop.security.", "fs.defaultFS", "fs.viewfs.", "fs.permissions."];
-const DEFAULT_PORT: u16 = 8020;
+pub const DEFAULT_PORT: u16 = 8020;
 /// The client tries every replica itself, so a read needs few tries more.
 const MOST_READ_RETRIES: usize = 3;
 
@@ -90,6 +91,48 @@ impl Hdfs {
         wait(request(&self.client().in_file(url)?, &path_of(url)?)).in_file(url)
     }
 
+    /// Finds the blocks of `file`, of which `size` bytes are to be read.
+    async fn locate(&self, file: &FileInfo, size: u64, growing: bool) -> Result<Blocks> {
+        let (client, path) = (self.client()?, path_of(&file.path)?);
+        let located = async {
+            let reader = client.read(&path).await?;
+            let open = self.open_block(file, &path, reader.file_length() as u64).await?;
+            Ok::<_, Error>((reader, open))
+        };
+        let located = located.await;
+        // Asked second, this shows that the blocks just located are the listed file's.
+        check_current(file, status(&client, &file.path).await?, growing)?;
+        let (reader, open) = located?;
+        Ok(Blocks { client, file: file.clone(), size, reader, open, retries: self.retries })
+    }
+
+    /// The block that a writer is filling after the `complete` bytes, if there is one.
+    async fn open_block(
+        &self,
+        file: &FileInfo,
+        path: &str,
+        complete: u64,
+    ) -> Result<Option<OpenBlock>> {
+        // The name node learns a length from the writer only at a flush or at the end of a block.
+        let is_open = file.size > complete;
+        let ends_a_block = file.block_size.is_some_and(|block| file.size.is_multiple_of(block));
+        if !is_open && (file.size == 0 || !ends_a_block) {
+            return Ok(None);
+        }
+        let found = match Cluster::new(&self.root, &self.settings)? {
+            Some(cluster) => cluster.open_block(path, complete).await,
+            None if is_open => Err(Error::invalid("a writer holds it open; use its hdfs:// URL")),
+            None => Ok(None),
+        };
+        match found {
+            // A sign-in that only `hdfs-native` can make must not keep a closed file from being read.
+            Err(error) if !is_open && matches!(error.kind(), ErrorKind::PermissionDenied) => {
+                Ok(None)
+            }
+            found => found,
+        }
+    }
+
     fn writer(&self, url: &OsStr, replace: bool) -> Result<Box<dyn Sink>> {
         self.ask(url, async |client, path| {
             let writer = client.create(path, WriteOptions::default().overwrite(replace)).await?;
@@ -114,16 +157,25 @@ impl Store for Hdfs {
 
     fn open(&self, listed: &FileInfo, access: &Access) -> Result<Arc<dyn ReadAt>> {
         let file = as_grown(self, listed, access)?;
-        let (store, pinned, growing) = (self.clone(), file.clone(), access.growing);
-        RemoteFile::open(&file, access, move || {
-            store.ask(&pinned.path, async |client, path| {
-                let reader = client.read(path).await;
-                // Asked second, this shows that the blocks just located are the listed file's.
-                check_current(&pinned, status(client, &pinned.path).await?, growing)?;
-                let (client, url) = (client.clone(), pinned.path.clone());
-                Ok(Arc::new(Blocks { client, url, reader: reader?, retries: store.retries }) as _)
+        // Only opening a file shows that a writer holds it, and how far it can then be read.
+        let open_end = Arc::new(OnceLock::new());
+        let open_as = |size| {
+            let (store, pinned, open_end) = (self.clone(), file.clone(), open_end.clone());
+            let growing = access.growing;
+            RemoteFile::open(&FileInfo { size, ..file.clone() }, access, move || {
+                let locate = || store.locate(&pinned, size, growing);
+                let blocks = wait(retry(store.retries, locate)).in_file(&pinned.path)?;
+                if let Some(open) = &blocks.open {
+                    open_end.get_or_init(|| open.range.end);
+                }
+                Ok(Arc::new(blocks))
             })
-        })
+        };
+        let as_listed = open_as(file.size)?;
+        match open_end.get() {
+            Some(&end) if end > file.size => Ok(Arc::new(BeingWritten(open_as(end)?))),
+            _ => Ok(as_listed),
+        }
     }
 
     fn create(&self, url: &OsStr) -> Result<Box<dyn Sink>> {
@@ -209,24 +261,57 @@ impl From<HdfsError> for Error {
 /// A file's blocks as they were when it was opened. A file put in its place has other blocks.
 struct Blocks {
     client: Client,
-    url: OsString,
+    file: FileInfo,
+    /// The listed size, or more if the open block has more.
+    size: u64,
     reader: FileReader,
+    open: Option<OpenBlock>,
     retries: usize,
+}
+
+impl Blocks {
+    async fn read(&self, range: &Range<u64>) -> Result<Bytes> {
+        let border = range.end.min(self.reader.file_length() as u64).max(range.start);
+        let complete = match border - range.start {
+            0 => Bytes::new(),
+            length => self.reader.read_range(range.start as usize, length as usize).await?,
+        };
+        match &self.open {
+            _ if border == range.end => Ok(complete),
+            Some(open) if range.end <= open.range.end => {
+                Ok([complete, open.read(border..range.end).await?].concat().into())
+            }
+            _ => Err(Error::changed("the file shrank while it was being read")),
+        }
+    }
 }
 
 #[async_trait::async_trait]
 impl Ranges for Blocks {
     async fn fetch(&self, range: Range<u64>) -> Result<Bytes> {
-        let (start, end) = (range.start as usize, range.end as usize);
-        if end > self.reader.file_length() {
-            return Err(Error::changed("the file shrank while it was being read"));
-        }
-        retry(self.retries, || async { Ok(self.reader.read_range(start, end - start).await?) })
-            .await
+        retry(self.retries, || self.read(&range)).await
     }
 
     async fn current(&self) -> Result<Option<FileInfo>> {
-        status(&self.client, &self.url).await
+        let size = |now: &FileInfo| if now.size == self.file.size { self.size } else { now.size };
+        let now = status(&self.client, &self.file.path).await?;
+        Ok(now.map(|now| FileInfo { size: size(&now), ..now }))
+    }
+}
+
+struct BeingWritten(Arc<dyn ReadAt>);
+
+impl ReadAt for BeingWritten {
+    fn size(&self) -> u64 {
+        self.0.size()
+    }
+
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
+        self.0.read_exact_at(buffer, offset)
+    }
+
+    fn is_being_written(&self) -> bool {
+        true
     }
 }
 

@@ -6,6 +6,8 @@ mod bucket;
 mod cloud;
 mod failure;
 mod hdfs;
+mod hdfs_messages;
+mod hdfs_open_block;
 mod http;
 mod options;
 mod read_ahead;
