@@ -28,7 +28,7 @@ use crate::error::{Error, Result};
 use crate::parallel::Workers;
 use crate::storage::ReadAt;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Codec {
     Gzip,
     Bzip2,

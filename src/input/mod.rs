@@ -61,10 +61,10 @@ pub struct Spec {
 
 impl Spec {
     pub fn codec(&self, file: &FileInfo) -> Option<Codec> {
-        match self.compression {
+        file.content_encoding.or_else(|| match self.compression {
             Compression::ByExtension => Codec::from_path(&file.path),
             Compression::Always(codec) => codec,
-        }
+        })
     }
 
     pub fn workers(&self) -> Workers {

@@ -126,7 +126,8 @@ impl Spec {
         if stored.size() > file.size && !stored.is_being_written() && self.codec(file).is_some() {
             stored = Arc::new(Prefix(stored, file.size));
         }
-        let parser = |head: Window<'_>| self.layout.parser(head, Some(stored.size()), self.limits);
+        let size = self.codec(file).is_none().then(|| stored.size());
+        let parser = |head: Window<'_>| self.layout.parser(head, size, self.limits);
         let parser = match parser(Window { bytes: &[], offset: 0, at_end: false })? {
             Some(parser) => parser,
             None => {
@@ -152,7 +153,11 @@ impl Spec {
         Ok((cutter.live(&head), parser))
     }
 
-    fn decoder_from_start(&self, file: &FileInfo, source: Source) -> Result<Box<dyn Decoder>> {
+    pub(super) fn decoder_from_start(
+        &self,
+        file: &FileInfo,
+        source: Source,
+    ) -> Result<Box<dyn Decoder>> {
         match self.codec(file) {
             Some(codec) => codec.decoder(source, Start::Beginning, u64::MAX, &self.workers()),
             None => Ok(Box::new(Plain::new(source, 0))),

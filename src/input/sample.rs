@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::opening::sniff;
 use super::{Input, Records};
 use crate::batch::{Column, Depth};
-use crate::codec::{Plain, Source};
+use crate::codec::Source;
 use crate::error::{Error, InFile, Result};
 use crate::record::Window;
 use crate::record::sequence::Header;
@@ -21,8 +21,8 @@ impl Input {
         let file =
             self.file_to_sample()?.ok_or(Error::invalid("there are no files, so no header"))?;
         let header = self.spec.open_stored(file, 0..0).and_then(|stored| {
-            let mut decoder = Plain::new(Source::File(stored), 0);
-            sniff(&mut decoder, &mut Vec::new(), |head| Header::parse(head.bytes, head.at_end))
+            let mut decoder = self.spec.decoder_from_start(file, Source::File(stored))?;
+            sniff(&mut *decoder, &mut Vec::new(), |head| Header::parse(head.bytes, head.at_end))
         });
         header.in_file(&file.path)
     }

@@ -148,6 +148,7 @@ mod tests {
             identity: 7,
             version: Some("etag".into()),
             block_size: None,
+            content_encoding: None,
         };
         let found = files_fingerprint(&[Segment::whole(file.into())], false);
         assert_eq!(found, "4e33f997af58237f563358fddfedf306");

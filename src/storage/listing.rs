@@ -1,13 +1,16 @@
 //! Turns what the user typed (files, folders, globs, comma lists) into a list of files.
 
-use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::path::is_separator;
 
-use super::local::STANDARD_INPUT;
-use super::{FileInfo, FileKind, Storage, Store, fan_out, glob, scheme};
+use super::local::{STANDARD_INPUT, broken_link_error};
+use super::overwrites::{self, Outputs};
+use super::{FileInfo, FileKind, Storage, Store, child_path, fan_out, glob, repeats, scheme};
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::parallel::interrupt;
+
+/// The endings of a file that `hadoop fs -put` is still writing, and of EMR's mark of a folder.
+const NOT_DATA: [&str; 2] = ["._COPYING_", "_$folder$"];
 
 /// What to do with a folder inside an input folder.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,9 +30,11 @@ pub fn list_inputs(
     if typed.is_empty() {
         return Err(Error::invalid("no input paths were given"));
     }
-    let mut files = Vec::new();
-    Listing { storage, subfolders }.add_each(typed, &mut files)?;
-    Ok(files)
+    overwrites::list_whole_outputs(storage, |outputs| {
+        let mut files = Vec::new();
+        Listing { storage, subfolders, outputs }.add_each(typed, &mut files)?;
+        Ok(files)
+    })
 }
 
 type Files = Vec<FileInfo>;
@@ -37,6 +42,7 @@ type Files = Vec<FileInfo>;
 struct Listing<'a> {
     storage: &'a Storage,
     subfolders: Subfolders,
+    outputs: &'a Outputs,
 }
 
 impl Listing<'_> {
@@ -53,7 +59,7 @@ impl Listing<'_> {
     fn add_typed(&self, typed: &OsStr, files: &mut Files) -> Result<()> {
         interrupt::check()?;
         if typed == STANDARD_INPUT {
-            files.push(standard_input());
+            files.push(FileInfo::new(STANDARD_INPUT.into(), FileKind::Pipe));
             return Ok(());
         }
         let text = typed.to_str().unwrap_or_default();
@@ -65,7 +71,10 @@ impl Listing<'_> {
         let path = self.storage.resolve(typed)?;
         let store = self.storage.store(&path)?;
         if let Some(found) = store.stat(&path)? {
-            return self.add(&*store, found, &[], files);
+            if found.kind == FileKind::Folder {
+                self.outputs.note_folders_above(&found.path);
+            }
+            return self.add_once(&*store, vec![found], false, files);
         }
         let missing = |cause| Error::new(ErrorKind::NotFound, cause).in_file(&path);
         // A web server lists nothing, and a query or a password may hold any character.
@@ -78,22 +87,55 @@ impl Listing<'_> {
                 Err(missing("no such file"))
             };
         }
+        let (folder, pattern) = text.split_at(self.literal_length(text)?);
+        let mut items = glob::split_commas(pattern);
         if items.len() > 1 {
+            items[0] = &text[..folder.len() + items[0].len()];
             return self.add_each(&items, files);
         }
-        if !glob::is_pattern(text) {
+        if !glob::is_pattern(pattern) {
             return Err(missing("no such file or folder"));
         }
-        let matches = self.matches(text).in_file(&path)?;
+        let matches = self.matches(folder, pattern).in_file(&path)?;
         if matches.is_empty() {
             return Err(missing("the pattern matches no files"));
         }
+        self.add_once(&*store, matches, pattern.contains("**"), files)
+    }
+
+    /// How much of `text` is folders that exist, though a name such as `run [1]` or `Smith, J`
+    /// looks like a pattern or a list.
+    fn literal_length(&self, text: &str) -> Result<usize> {
+        let (mut length, mut end) = (0, host_end(text));
+        for step in text[end..].split_inclusive(is_separator) {
+            end += step.len();
+            let Some(name) = step.strip_suffix(is_separator) else { break };
+            if glob::is_pattern(name) || name.contains([',', '}']) {
+                let path = self.storage.resolve(text[..end].as_ref())?;
+                match self.storage.store(&path)?.stat(&path)? {
+                    Some(found) if found.kind != FileKind::File => length = end,
+                    _ => break,
+                }
+            }
+        }
+        Ok(length)
+    }
+
+    /// Adds all that one typed path stands for, and no file twice.
+    fn add_once(
+        &self,
+        store: &dyn Store,
+        matches: Files,
+        has_double_star: bool,
+        files: &mut Files,
+    ) -> Result<()> {
         let mut found = Vec::new();
-        each(matches, &mut found, |found, files| self.add(&*store, found, &[], files))?;
-        // `**` can match a folder and also something further down, which listing it finds again.
-        let mut seen = HashSet::new();
-        found.retain(|file| !text.contains("**") || seen.insert(file.path.clone()));
-        files.append(&mut found);
+        each(matches, &mut found, |found, files| self.add(store, found, &[], files))?;
+        repeats::remove(&mut found, has_double_star || self.subfolders.recursive)?;
+        match files.is_empty() {
+            true => *files = found,
+            false => files.append(&mut found),
+        }
         Ok(())
     }
 
@@ -105,44 +147,114 @@ impl Listing<'_> {
         above: &[FileInfo],
         files: &mut Files,
     ) -> Result<()> {
-        if found.kind != FileKind::Folder {
-            files.push(found);
-            return Ok(());
+        match found.kind {
+            FileKind::Folder => {}
+            FileKind::BrokenLink => return Err(broken_link_error(&found.path)),
+            FileKind::File | FileKind::Pipe => {
+                files.push(found);
+                return Ok(());
+            }
         }
         check_no_loop(&found, above)?;
-        let mut children = visible_children(store, &found.path)?;
-        if self.subfolders.map_files && is_map_file(&children) {
-            files.push(children.swap_remove(0));
-            return Ok(());
-        }
-        if !above.is_empty() && !self.subfolders.recursive {
-            let cause = "is a folder; pass recursive=True to read the files in it";
-            return match self.subfolders.ignore {
-                true => Ok(()),
-                false => Err(Error::new(ErrorKind::IsADirectory, cause).in_file(&found.path)),
-            };
-        }
-        let above = [above, &[found]].concat();
-        each(children, files, |child, files| self.add(store, child, &above, files))
+        overwrites::unless_replaced(store, &found, || {
+            let children = self.children(store, &found, "*")?;
+            let is_wanted = above.is_empty() || self.subfolders.recursive;
+            if is_wanted || self.is_map_file(&children) {
+                let above = [above, std::slice::from_ref(&found)].concat();
+                each(children, files, |child, files| self.add(store, child, &above, files))
+            } else if self.subfolders.ignore {
+                Ok(())
+            } else {
+                let cause = "is a folder; pass recursive=True to read the files in it";
+                Err(Error::new(ErrorKind::IsADirectory, cause).in_file(&found.path))
+            }
+        })
     }
 
-    fn matches(&self, pattern: &str) -> Result<Vec<FileInfo>> {
+    /// What `pattern` matches in `folder`, which is literal, and is empty or ends in a separator.
+    fn matches(&self, folder: &str, pattern: &str) -> Result<Files> {
         let mut matches = Vec::new();
         for pattern in glob::expand_braces(pattern)? {
             // The fixed part is resolved alone: the current folder's name is not a pattern.
-            let (root, names) = split_fixed_root(&pattern);
+            let whole = [folder, &pattern].concat();
+            let (root, names) = split_fixed_root(&whole, folder.len());
             let root = self.storage.resolve(root.as_ref())?;
             let store = self.storage.store(&root)?;
+            self.outputs.note_folders_above(&root);
             if let Some(root) = store.stat(&root)? {
-                walk(&*store, root, &names, &[], &mut matches)?;
+                self.walk(&*store, root, &names, &[], &mut matches)?;
             }
         }
         matches.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-        matches.dedup_by(|a, b| a.path == b.path);
-        if pattern.contains("**") {
-            drop_files_in_matched_folders(&mut matches);
-        }
         Ok(matches)
+    }
+
+    /// Adds what the steps in `names` lead to from `at`.
+    fn walk(
+        &self,
+        store: &dyn Store,
+        at: FileInfo,
+        names: &[&str],
+        above: &[FileInfo],
+        matches: &mut Files,
+    ) -> Result<()> {
+        interrupt::check()?;
+        match (names, at.kind) {
+            ([], _) => matches.push(at),
+            ([name, rest @ ..], FileKind::Folder) if !glob::is_pattern(name) => {
+                if let Some(child) = store.stat(&child_path(&at.path, name))? {
+                    if child.kind == FileKind::Folder {
+                        self.outputs.note_folders_above(&child.path);
+                    }
+                    self.walk(store, child, rest, above, matches)?;
+                }
+            }
+            (["**", rest @ ..], FileKind::Folder) => {
+                check_no_loop(&at, above)?;
+                overwrites::unless_replaced(store, &at, || {
+                    // A last `**` or `**/*` stands for files only, as it enters folders anyway.
+                    let is_last = matches!(rest, [] | ["*"]);
+                    let mut children = self.children(store, &at, "*")?;
+                    if is_last {
+                        matches.extend(children.extract_if(.., |it| it.kind != FileKind::Folder));
+                    } else {
+                        children.retain(|child| child.kind == FileKind::Folder);
+                        self.walk(store, at.clone(), rest, &[], matches)?;
+                    }
+                    let above = [above, std::slice::from_ref(&at)].concat();
+                    each(children, matches, |it, found| self.walk(store, it, names, &above, found))
+                })?;
+            }
+            ([name, rest @ ..], FileKind::Folder) => {
+                overwrites::unless_replaced(store, &at, || {
+                    let children = matching(self.children(store, &at, name)?, name)?;
+                    each(children, matches, |it, found| self.walk(store, it, rest, above, found))
+                })?;
+            }
+            (_, FileKind::BrokenLink) => return Err(broken_link_error(&at.path)),
+            (["**"], _) => matches.push(at),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The children that a pattern's `step` can see, in order.
+    fn children(&self, store: &dyn Store, folder: &FileInfo, step: &str) -> Result<Files> {
+        let mut children = store.list(&folder.path)?;
+        self.outputs.note_listed(&folder.path, &children);
+        overwrites::add_displaced(store, &folder.path, &mut children)?;
+        children.retain(|child| is_visible(child.name().as_encoded_bytes(), step));
+        children.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        if self.is_map_file(&children) {
+            children.truncate(1);
+        }
+        Ok(children)
+    }
+
+    fn is_map_file(&self, children: &[FileInfo]) -> bool {
+        let names: Vec<_> = children.iter().take(3).map(FileInfo::name).collect();
+        let only_data = names == ["data"] || names == ["data", "index"];
+        self.subfolders.map_files && only_data && children[0].kind != FileKind::Folder
     }
 }
 
@@ -160,26 +272,28 @@ fn each(
     fan_out::for_each(entries, waits, files, look)
 }
 
-fn standard_input() -> FileInfo {
-    let (path, kind) = (STANDARD_INPUT.into(), FileKind::Pipe);
-    FileInfo { path, kind, size: 0, modified: 0, identity: 0, version: None, block_size: None }
+/// A name that is not data is seen only by a step that spells out the part that hides it. As in
+/// Spark, `_day=1` is a partition, and not hidden.
+fn is_visible(name: &[u8], step: &str) -> bool {
+    let starts_well = match name.first() {
+        Some(b'.') => step.starts_with('.'),
+        Some(b'_') => step.starts_with('_') || name.contains(&b'='),
+        _ => true,
+    };
+    starts_well && NOT_DATA.iter().all(|end| !name.ends_with(end.as_bytes()) || step.ends_with(end))
 }
 
-fn visible_children(store: &dyn Store, folder: &OsStr) -> Result<Vec<FileInfo>> {
-    let mut children = store.list(folder)?;
-    children.retain(|child| !is_hidden(child));
-    children.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+/// The children that `step` matches. One that is called `run [1]` is meant by that step, but a
+/// stray file called `*` must not hide its siblings.
+fn matching(mut children: Files, step: &str) -> Result<Files> {
+    if !step.contains(['*', '?'])
+        && let Some(named) = children.iter().position(|child| child.name() == step)
+    {
+        return Ok(vec![children.swap_remove(named)]);
+    }
+    let matcher = glob::name_matcher(step)?;
+    children.retain(|child| matcher.is_match(child.name()));
     Ok(children)
-}
-
-fn is_hidden(file: &FileInfo) -> bool {
-    matches!(file.name().as_encoded_bytes().first(), Some(b'_' | b'.'))
-}
-
-fn is_map_file(children: &[FileInfo]) -> bool {
-    let names: Vec<_> = children.iter().take(4).map(FileInfo::name).collect();
-    let only_data = names == ["data"] || names == ["data", "index"];
-    only_data && children[0].kind == FileKind::File
 }
 
 fn check_no_loop(folder: &FileInfo, above: &[FileInfo]) -> Result<()> {
@@ -195,65 +309,22 @@ fn check_no_loop(folder: &FileInfo, above: &[FileInfo]) -> Result<()> {
     }
 }
 
-/// Cuts a pattern into the path before its first wildcard, and the names from there on.
-fn split_fixed_root(pattern: &str) -> (&str, Vec<&str>) {
-    let host = scheme(pattern.as_ref()).map_or(0, |scheme| scheme.len() + "://".len());
+/// Where a URL's path starts; 0 for a local path.
+fn host_end(text: &str) -> usize {
+    let Some(scheme) = scheme(text.as_ref()) else { return 0 };
+    let host = scheme.len() + "://".len();
+    text[host..].find('/').map_or(text.len(), |length| host + length)
+}
+
+/// Cuts a pattern into the path before its first wildcard, and the names from there on. The first
+/// `literal` bytes hold no wildcard.
+fn split_fixed_root(pattern: &str, literal: usize) -> (&str, Vec<&str>) {
+    let start = literal.max(host_end(pattern));
     let is_wild = |c| "*?[\\".contains(c) && !is_separator(c);
-    let Some(wild) = pattern[host..].find(is_wild) else {
+    let Some(wild) = pattern[start..].find(is_wild) else {
         return (pattern, Vec::new());
     };
-    let cut = pattern[..host + wild].rfind(is_separator).map_or(0, |at| at + 1);
+    let cut = pattern[..start + wild].rfind(is_separator).map_or(0, |at| at + 1);
     let names = pattern[cut..].split(is_separator).filter(|name| !["", "."].contains(name));
     (if cut == 0 { "." } else { &pattern[..cut] }, names.collect())
-}
-
-fn walk(
-    store: &dyn Store,
-    at: FileInfo,
-    names: &[&str],
-    above: &[FileInfo],
-    matches: &mut Vec<FileInfo>,
-) -> Result<()> {
-    interrupt::check()?;
-    let is_folder = at.kind == FileKind::Folder;
-    match names {
-        [] => matches.push(at),
-        ["**"] if !is_folder => matches.push(at),
-        _ if !is_folder => {}
-        ["**", rest @ ..] => {
-            check_no_loop(&at, above)?;
-            // A last `**` or `**/*` stands for files only, since it reaches into folders anyway.
-            let names = if rest == ["*"] { &names[..1] } else { names };
-            if names.len() > 1 {
-                walk(store, at.clone(), rest, &[], matches)?;
-            }
-            let children = visible_children(store, &at.path)?;
-            let above = [above, &[at]].concat();
-            each(children, matches, |child, matches| walk(store, child, names, &above, matches))?;
-        }
-        [name, rest @ ..] if !glob::is_pattern(name) => {
-            let mut path = at.path;
-            path.extend(["/".as_ref(), OsStr::new(name)]);
-            if let Some(child) = store.stat(&path)?.filter(|c| !(rest.is_empty() && is_hidden(c))) {
-                walk(store, child, rest, above, matches)?;
-            }
-        }
-        [name, rest @ ..] => {
-            let matcher = glob::name_matcher(name)?;
-            let mut children = visible_children(store, &at.path)?;
-            children.retain(|child| matcher.is_match(child.name()));
-            each(children, matches, |child, matches| walk(store, child, rest, above, matches))?;
-        }
-    }
-    Ok(())
-}
-
-/// Listing the folder decides which of its files are read: of a MapFile's, only `data`.
-fn drop_files_in_matched_folders(matches: &mut Vec<FileInfo>) {
-    let folders = matches.iter().filter(|found| found.kind == FileKind::Folder);
-    let folders: HashSet<_> = folders.map(|found| found.path.clone()).collect();
-    matches.retain(|found| {
-        let parent = std::path::Path::new(&found.path).parent().unwrap_or("".as_ref());
-        found.kind == FileKind::Folder || !folders.contains(parent.as_os_str())
-    });
 }

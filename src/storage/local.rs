@@ -11,7 +11,7 @@ use std::time::UNIX_EPOCH;
 use rayon::prelude::*;
 
 use super::{Access, FileInfo, FileKind, LocalFile, ReadAt, Sink, Store, platform};
-use crate::error::{Error, InFile, Result};
+use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::parallel::{Workers, interrupt};
 
 pub const STANDARD_INPUT: &str = "-";
@@ -28,6 +28,9 @@ impl Store for LocalStore {
         use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
         match fs::metadata(path) {
             Ok(metadata) => Ok(Some(describe(path.to_owned(), &metadata))),
+            Err(_) if Path::new(path).is_symlink() => {
+                Ok(Some(FileInfo::new(path.to_owned(), FileKind::BrokenLink)))
+            }
             Err(error) if matches!(error.kind(), NotFound | NotADirectory | InvalidFilename) => {
                 Ok(None)
             }
@@ -83,7 +86,19 @@ pub(super) fn describe(path: OsString, metadata: &Metadata) -> FileInfo {
         Err(before) => -(before.duration().as_nanos() as i64),
     });
     let (size, identity) = (metadata.len(), platform::file_identity(metadata));
-    FileInfo { path, kind, size, modified, identity, version: None, block_size: None }
+    // A deleted folder's inode number is soon used again, but not with the same time of birth.
+    let born = (kind == FileKind::Folder).then(|| metadata.created().ok()).flatten();
+    let version = born.map(|time| format!("{time:?}"));
+    FileInfo { size, modified, identity, version, ..FileInfo::new(path, kind) }
+}
+
+/// Why a `BrokenLink` cannot be followed.
+pub(super) fn broken_link_error(link: &OsStr) -> Error {
+    let error = match fs::metadata(link) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => error.into(),
+        _ => Error::new(ErrorKind::NotFound, "the link's target does not exist"),
+    };
+    error.in_file(link)
 }
 
 pub(super) fn resolve(typed: &OsStr) -> Result<OsString> {

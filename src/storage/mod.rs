@@ -5,11 +5,13 @@ mod glob;
 mod listing;
 mod local;
 mod local_file;
+mod overwrites;
 pub mod own_file;
 mod path_text;
 pub mod platform;
 #[cfg_attr(not(feature = "remote"), path = "no_remote.rs")]
 mod remote;
+mod repeats;
 mod store;
 
 use std::collections::BTreeMap;
@@ -24,6 +26,7 @@ pub use local_file::LocalFile;
 use serde::{Deserialize, Serialize};
 pub use store::Store;
 
+use crate::codec::Codec;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +35,8 @@ pub enum FileKind {
     Folder,
     /// A pipe, a terminal or standard input: it has no size and can be read once.
     Pipe,
+    /// A link that cannot be followed. It is an error only to a listing that wants it.
+    BrokenLink,
 }
 
 /// What a listing saw. A reader refuses a file that is no longer like this.
@@ -50,9 +55,27 @@ pub struct FileInfo {
     pub version: Option<String>,
     /// Set where the store has blocks of its own, as HDFS does.
     pub block_size: Option<u64>,
+    /// What a web server says that the bytes are compressed with, whatever the file's name.
+    #[serde(default)]
+    pub content_encoding: Option<Codec>,
 }
 
 impl FileInfo {
+    /// An entry of which nothing more is known.
+    pub fn new(path: OsString, kind: FileKind) -> Self {
+        let (version, block_size, content_encoding) = (None, None, None);
+        Self {
+            path,
+            kind,
+            size: 0,
+            modified: 0,
+            identity: 0,
+            version,
+            block_size,
+            content_encoding,
+        }
+    }
+
     /// The path's last component.
     pub fn name(&self) -> &OsStr {
         std::path::Path::new(&self.path).file_name().unwrap_or_default()
@@ -159,6 +182,12 @@ impl Storage {
             Some(_) => remote::resolve(&self.options, path),
         }
     }
+}
+
+/// The path of `name` in a folder of any store.
+fn child_path(folder: &OsStr, name: &str) -> OsString {
+    let slash = if folder.as_encoded_bytes().ends_with(b"/") { "" } else { "/" };
+    [folder, slash.as_ref(), name.as_ref()].into_iter().collect()
 }
 
 /// `s3` of `s3://bucket/key`; `None` for a local path.

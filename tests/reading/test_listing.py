@@ -113,7 +113,9 @@ def test_a_name_that_is_not_utf_8(tmp_path):
     assert read(path) == ["x"]
 
 
-@pytest.mark.parametrize("paths", ["nope", "*.nope", "_*", "a,nope", ["a", "nope"], "a/b", "x/*/y"])
+@pytest.mark.parametrize(
+    "paths", ["nope", "*.nope", "*hidden", "a,nope", ["a", "nope"], "a/b", "x/*/y"]
+)
 def test_whatever_is_missing_fails_at_once(tree, paths):
     tree("a", "_hidden")
     with pytest.raises(FileNotFoundError):
@@ -136,14 +138,63 @@ def test_an_empty_folder_has_no_splits(tree):
 
 
 def test_links_are_followed_and_keep_their_own_names(tree, tmp_path):
-    tree("real/a", "d/z")
-    os.symlink("../real/a", "d/file")
-    os.symlink("../real", "d/folder")
-    os.symlink("nowhere", "d/dangling")
+    tree("real/b", "other/a", "d/z")
+    os.symlink("../real/b", "d/file")
+    os.symlink("../other", "d/folder")
     paths = [split.path for split in mr.TextInputFormat("d", recursive=True).get_splits()]
     assert paths == [str(tmp_path / "d" / name) for name in ("file", "folder/a", "z")]
-    with pytest.raises(FileNotFoundError):
-        read("d/dangling")
+
+
+@pytest.mark.parametrize(
+    "paths", ["d", "d/1.log", "d/*.log", "d/**", "**/*.log", "*/1.log", "d/*/x", "d/{0,1}.log"]
+)
+def test_a_link_whose_target_is_gone_is_missing_input(tree, paths):
+    tree("d/0.log", "e/1.log", "d/sub/x")
+    os.symlink("nowhere", "d/1.log")
+    with pytest.raises(FileNotFoundError, match=r"target.*d/1\.log"):
+        read(paths, ignore_subfolders=True)
+
+
+def test_a_broken_link_that_is_not_asked_for_does_no_harm(tree):
+    tree("d/a.log")
+    os.symlink("nowhere", "d/.#a.log")
+    assert read("d") == ["d/a.log"]
+    os.symlink("nowhere", "d/b.txt")
+    os.symlink("c.txt", "d/c.txt")
+    assert read("d/*.log") == read("**/*.log") == ["d/a.log"]
+
+
+@pytest.mark.parametrize("paths", ["t", "via", "t/**", "t/**/*.log", "t/*"])
+def test_links_do_not_repeat_a_file(tree, paths):
+    tree("t/2027/a.log", "t/2027/b.log", "outside/c.log")
+    links = {"0": "2027", "latest": "2027", "1.log": "2027/a.log", "x": "../outside", "y": "x"}
+    for name, target in links.items():
+        os.symlink(target, f"t/{name}")
+    os.symlink("t", "via")
+    splits = mr.TextInputFormat(paths, recursive=True).get_splits()
+    assert [it.path.split("/")[-2:] for it in splits] == [
+        ["2027", "a.log"],
+        ["2027", "b.log"],
+        ["x", "c.log"],
+    ]
+
+
+def test_only_a_link_to_a_listed_file_is_a_repeat_in_one_folder(tree):
+    tree("d/a", "outside")
+    os.symlink("a", "d/current")
+    os.link("d/a", "d/hard")
+    os.symlink("../outside", "d/x")
+    os.symlink("../outside", "d/y")
+    assert read("d") == read("d/*") == ["d/a", "d/a", "outside", "outside"]
+    assert read(["d/a", "d/current"]) == ["d/a", "d/a"]
+
+
+def test_a_double_star_never_reads_a_map_files_index(tmp_path):
+    for name in ("data", "index"):
+        mr.SequenceFileOutputFormat(tmp_path / name).write([(name, 1)])
+        write(tmp_path / "t/i" / name, (tmp_path / name / "part-r-00000").read_bytes())
+    for pattern in ("t", "t/**", "t/**/i*", "t/*/*"):
+        assert mr.SequenceFileInputFormat(tmp_path / pattern).collect() == [("data", 1)]
 
 
 def test_a_loop_of_links_is_an_error(tree):

@@ -82,27 +82,28 @@ class Files(Server):
         super().__init__(self._answer)
         self.options, self._files, self._ranges, self._sizes = {}, {}, ranges, sizes
 
-    def put(self, name, data):
-        self._files[name] = data, f'"{hashlib.sha256(data).hexdigest()}"'
+    def put(self, name, data, headers=()):
+        """`headers` go with every reply; one that is `None` is left out."""
+        self._files[name] = data, {"ETag": f'"{hashlib.sha256(data).hexdigest()}"', **dict(headers)}
 
     def delete(self, name):
         del self._files[name]
 
     def _answer(self, handler, request, _):
-        data, etag = self._files.get(unquote(request.path.partition("?")[0][1:]), (None, None))
+        data, own = self._files.get(unquote(request.path.partition("?")[0][1:]), (None, None))
         if data is None:
             return handler.reply(404)
         if not self._sizes:
-            headers = {"ETag": etag, "Content-Length": None, "Transfer-Encoding": "chunked"}
+            headers = {**own, "Content-Length": None, "Transfer-Encoding": "chunked"}
             chunk = b"%x\r\n%b\r\n" % (len(data), data) if data else b""
             return handler.reply(200, chunk + b"0\r\n\r\n", headers)
         if not (self._ranges and request.headers["Range"]):
-            return handler.reply(200, data, {"ETag": etag})
+            return handler.reply(200, data, own)
         first, last = map(int, request.headers["Range"].removeprefix("bytes=").split("-"))
         if first >= len(data):
             return handler.reply(416, b"", {"Content-Range": f"bytes */{len(data)}"})
         last = min(last, len(data) - 1)
-        headers = {"ETag": etag, "Content-Range": f"bytes {first}-{last}/{len(data)}"}
+        headers = {**own, "Content-Range": f"bytes {first}-{last}/{len(data)}"}
         handler.reply(206, data[first : last + 1], headers)
 
 

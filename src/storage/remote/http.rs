@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
+use futures_util::stream::{BoxStream, Fuse, StreamExt, TryStreamExt};
 use object_store::ClientConfigKey;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpRequest, HttpRequestBody, HttpResponse,
@@ -24,11 +24,16 @@ use super::options::{Options, Settings};
 use super::read_ahead::{Ranges, RemoteFile, as_grown};
 use super::runtime::{Clients, retry, wait};
 use super::{entry, failure};
+use crate::codec::Codec;
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::storage::{Access, FileInfo, FileKind, ReadAt, Sink, Store, platform};
 
 /// Stands, with a number, where a URL's user name would, in place of its password and its query.
 const HIDDEN: &str = "hidden-";
+
+/// Values of `Content-Encoding` that leave the bytes as they are. Uploaders set some by mistake.
+const NOT_COMPRESSION: [&str; 7] =
+    ["", "identity", "aws-chunked", "none", "binary", "utf-8", "utf8"];
 
 /// The path by which a URL is known. What it leaves out is kept in `options`.
 pub fn hide_secrets(options: &Options, typed: &str) -> Result<String> {
@@ -117,6 +122,26 @@ fn is_partial(reply: &HttpResponse) -> bool {
     reply.status() == 206
 }
 
+/// The codec that a reply's `Content-Encoding` names. Sizes and ranges count the encoded bytes, so
+/// the file is read as any compressed one is. A store such as S3 sends the header with an object
+/// that was uploaded with it, whatever the request accepts.
+fn content_encoding(reply: &HttpResponse, name: &OsStr) -> Result<Option<Codec>> {
+    let values = reply.headers().get_all("content-encoding").into_iter();
+    let values: Vec<_> = values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
+    let stated = values.join(", ").to_ascii_lowercase();
+    let mut layers = stated.split(',').map(str::trim).filter(|it| !NOT_COMPRESSION.contains(it));
+    let Some(layer) = layers.next().filter(|_| reply.status() != 416) else { return Ok(None) };
+    // `a.gz` with `gzip` is compressed once, but `a.bz2` with `gzip` twice.
+    let is_only_one = |codec: &Codec| Codec::from_path(name).is_none_or(|named| named == *codec);
+    match Codec::from_name(layer.trim_start_matches("x-")).ok().filter(is_only_one) {
+        Some(codec) if layers.next().is_none() => Ok(Some(codec)),
+        _ => Err(Error::invalid(format!(
+            "the server sends it with Content-Encoding: {stated}, and only one layer of gzip, \
+             deflate or zstd can be read; download it first"
+        ))),
+    }
+}
+
 impl Resource {
     /// One request. Only failures that may pass are `Io`.
     async fn get(&self, range: &Range<u64>) -> Result<HttpResponse> {
@@ -148,7 +173,7 @@ impl Resource {
     }
 
     /// The file, with a size of 0 if the reply does not give it.
-    fn describe(&self, reply: &HttpResponse) -> FileInfo {
+    fn describe(&self, reply: &HttpResponse) -> Result<FileInfo> {
         let size = match reply.status().as_u16() {
             200 => header(reply, "content-length"),
             _ => header(reply, "content-range").and_then(|range| range.rsplit('/').next()),
@@ -156,13 +181,15 @@ impl Resource {
         let version = header(reply, "etag").or(header(reply, "last-modified"));
         let size = size.and_then(|size| size.parse().ok()).unwrap_or(0);
         let version = version.filter(|_| reply.status() != 416).map(Into::into);
-        FileInfo { size, version, ..entry(self.name.clone().into(), FileKind::File) }
+        let file = entry(self.name.clone().into(), FileKind::File);
+        let content_encoding = content_encoding(reply, &file.path)?;
+        Ok(FileInfo { size, version, content_encoding, ..file })
     }
 
     async fn stat(&self) -> Result<Option<FileInfo>> {
         let attempt = || async {
             let reply = self.get(&(0..1)).await?;
-            let (mut file, is_whole) = (self.describe(&reply), reply.status() == 200);
+            let (mut file, is_whole) = (self.describe(&reply)?, reply.status() == 200);
             if file.size == 0 && is_partial(&reply) {
                 return Err(Error::invalid("the server does not give the file's size"));
             }
@@ -187,7 +214,7 @@ struct Pinned {
 
 /// The download from a server that has no ranges, kept in a nameless file as far as it has come.
 struct Spool {
-    body: BoxStream<'static, Result<Bytes, HttpError>>,
+    body: Fuse<BoxStream<'static, Result<Bytes, HttpError>>>,
     file: File,
     length: u64,
 }
@@ -195,9 +222,12 @@ struct Spool {
 impl Pinned {
     async fn get(&self, range: &Range<u64>) -> Result<HttpResponse> {
         let reply = self.resource.get(range).await?;
-        let mut now = self.resource.describe(&reply);
+        let mut now = self.resource.describe(&reply)?;
         if reply.status() == 200 && header(&reply, "content-length").is_none() {
             now.size = self.file.size;
+        }
+        if now.content_encoding != self.file.content_encoding {
+            return Err(Error::changed("the file's Content-Encoding changed after it was listed"));
         }
         self.file.check_unchanged(&now, self.growing)?;
         let expected = format!("bytes {}-{}/{}", range.start, range.end - 1, now.size);
@@ -220,16 +250,28 @@ impl Pinned {
             Some(spool) => spool,
             None => {
                 let body = self.get(&(0..self.file.size)).await?.into_body().bytes_stream();
-                Spool { body, file: tempfile::tempfile()?, length: 0 }
+                Spool { body: body.fuse(), file: tempfile::tempfile()?, length: 0 }
             }
         };
-        while spool.length < range.end {
-            let short = || Error::new(ErrorKind::Io(None), "the download ended early");
-            let bytes = spool.body.next().await.ok_or_else(short)?.map_err(broken)?;
+        // A reply with no length shows only by its end whether the file is as long as it was.
+        let must_end = range.end == self.file.size && !self.growing;
+        while spool.length < range.end + u64::from(must_end)
+            && let Some(bytes) = spool.body.try_next().await.map_err(broken)?
+        {
             // On Windows a read at an offset moves the position.
             std::io::Seek::seek(&mut spool.file, std::io::SeekFrom::End(0))?;
             spool.file.write_all(&bytes)?;
             spool.length += bytes.len() as u64;
+        }
+        if spool.length < range.end {
+            return Err(match self.file.version {
+                Some(_) => Error::new(ErrorKind::Io(None), "the download ended early"),
+                None => Error::changed("the download is shorter than when the file was listed"),
+            });
+        }
+        if !self.growing {
+            let size = spool.length.max(self.file.size);
+            self.file.check_unchanged(&FileInfo { size, ..self.file.clone() }, false)?;
         }
         let mut bytes = vec![0; (range.end - range.start) as usize];
         platform::read_exact_at(&kept.insert(spool).file, &mut bytes, range.start)?;

@@ -42,5 +42,5 @@ pub fn resolve(options: &Options, typed: &OsStr) -> Result<OsString> {
 }
 
 fn entry(path: OsString, kind: FileKind) -> FileInfo {
-    FileInfo { path, kind, size: 0, modified: 0, identity: 0, version: None, block_size: None }
+    FileInfo::new(path, kind)
 }
