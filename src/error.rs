@@ -70,6 +70,12 @@ impl Error {
         self
     }
 
+    /// Replaces the offset, if there is one.
+    pub fn map_offset(mut self, replace: impl FnOnce(u64) -> Option<u64>) -> Self {
+        self.0.offset = self.0.offset.and_then(replace);
+        self
+    }
+
     pub fn kind(&self) -> &ErrorKind {
         &self.0.kind
     }

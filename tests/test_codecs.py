@@ -218,7 +218,7 @@ def test_shards_resumes_n_line_and_index(tmp_path, name, streams):
     path = write(tmp_path / name, b"".join(map(WRITERS[name], parts)))
     fmt, expected = raw(path), model(text)
 
-    assert values(record for i in range(3) for record in fmt.shard(i, 3)) == values(expected)
+    assert [record for i in range(3) for record in fmt.shard(i, 3)] == expected
     for count in (0, 1, 4000, len(expected) - 1, len(expected)):
         assert rest_after(fmt, count) == expected[count:]
     groups = per_split(mr.NLineInputFormat(path, lines_per_split=3000, encoding=None))
@@ -245,7 +245,7 @@ def test_hadoops_randomised_bzip2_blocks(tmp_path, oracle):
     path = write(tmp_path / "randomised.bz2", stored)
     expected = model(bz2.decompress(stored))
     assert raw(path).collect() == expected
-    assert values(through_splits(raw(path, max_split_size=5000))) == values(expected)
+    assert through_splits(raw(path, max_split_size=5000)) == expected
 
 
 READERS = {
@@ -295,7 +295,8 @@ def test_hadoops_files_give_hadoops_records_in_each_split(public_files, oracle, 
         theirs = oracle.run("TextInputFormat", [path], {MAX_SIZE: size})
         assert theirs.error is None
         ours = per_split(raw(path, max_split_size=size))
-        assert ours == [split.records for split in theirs.splits], size
+        assert [*map(values, ours)] == [values(split.records) for split in theirs.splits], size
+        assert [record for records in ours for record in records] == raw(path).collect(), size
 
 
 def test_hadoops_zstd_file(public_files):

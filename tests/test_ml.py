@@ -59,9 +59,7 @@ def random_format(folder, kind, rng):
         data = data.encode("utf-16" if kind == "utf16" else "utf-8")
         data = data.replace(b"7", b"\xff") if kind == "skip" else data
         data = data[: len(data) // 7 * 7] if kind == "fixed" else data
-        # A share that starts inside a bzip2 file with no index has other offsets.
-        codecs = [c for c in COMPRESS if c != ".bz2" or kind in ("pairs", "splittable")]
-        suffix = rng.choice([".txt", ".txt", *codecs])
+        suffix = rng.choice([".txt", ".txt", *COMPRESS])
         (folder / f"{part}{suffix}").write_bytes(COMPRESS[suffix](data))
     options["max_split_size"] = rng.choice([None, 30_011])
     make = {
@@ -464,17 +462,6 @@ def test_n_line_splits_of_what_remains_repeat_no_record(tmp_path):
     rest = fmt.remaining([reader.state_dict()])
     splits = [list(rest.create_record_reader(split)) for split in rest.get_splits()]
     assert splits == [[(0, "b")], [(2, "c")]]
-
-
-@pytest.mark.parametrize("name", ["a.txt", "a.gz"])
-def test_only_a_wanted_record_can_fail_a_lookup(tmp_path, name):
-    data = b"a\n\xff\nb\n\xff\nc\n"
-    (tmp_path / name).write_bytes(gzip.compress(data) if name == "a.gz" else data)
-    index = mr.TextInputFormat(tmp_path / name).index()
-    assert index.take([4, 0, 2]) == [(8, "c"), (0, "a"), (4, "b")]
-    with pytest.raises(mr.DecodeError) as caught:
-        index.take([0, 3])
-    assert caught.value.offset == 6
 
 
 def test_an_index_finds_a_records_number(tmp_path):

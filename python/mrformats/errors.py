@@ -12,8 +12,8 @@ class InputError(Exception):
         self.offset = offset
 
 
-class DecodeError(InputError):
-    """A record is not valid text in the format's `encoding`."""
+class DecodeError(InputError, ValueError):
+    """A record is not valid text in the format's `encoding`, or its file is not text at all."""
 
 
 class CorruptInputError(InputError):

@@ -8,6 +8,7 @@ use super::sequence::{SequenceMode, SequenceParser};
 use super::{Batch, TextLayout};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::fixed::FixedLength;
+use crate::record::lines::RecordStart;
 use crate::record::sequence::{Entries, Header};
 use crate::record::{Boundaries, Window};
 
@@ -44,7 +45,7 @@ impl Limits {
 /// How much of the records a caller needs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
-    /// Only where they start, so text may be left undecoded.
+    /// Only where they start, and any fault. Text that is sure to decode may be left as it is.
     Framed,
     Decoded,
 }
@@ -82,7 +83,7 @@ pub trait Parser: Send + Sync {
 
     fn parse(&self, bytes: Bytes, offset: u64, depth: Depth) -> Parsed;
 
-    /// The number of records, where that is quicker to learn than by parsing.
+    /// The number of records, where none is bad and that is quicker to learn than by parsing.
     fn quick_count(&self, _bytes: &[u8], _offset: u64) -> Option<usize> {
         None
     }
@@ -109,6 +110,18 @@ impl Layout {
                 Arc::new(SequenceParser::new(entries, *mode)) as _
             }),
         })
+    }
+
+    pub fn record_start(&self) -> Option<&RecordStart> {
+        if let Self::Text(text) = self { text.record_start.as_ref() } else { None }
+    }
+
+    pub fn has_offset_keys(&self) -> bool {
+        match self {
+            Self::Text(text) => text.separator.is_none(),
+            Self::Fixed(_) => true,
+            Self::Sequence(_) => false,
+        }
     }
 
     /// Whether a reader can start at any byte whose position it knows.

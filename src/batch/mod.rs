@@ -51,6 +51,8 @@ pub struct Batch {
     pub starts: ScalarBuffer<u32>,
     /// How many records that share the first one's start were sliced off.
     sliced_off: usize,
+    /// What `base` holds, wrapping, beyond the numbering of positions.
+    shift: u64,
 }
 
 #[derive(Clone)]
@@ -87,7 +89,12 @@ pub struct Strings {
 
 impl Batch {
     fn new(key: Column, value: Column, base: u64, starts: ScalarBuffer<u32>) -> Self {
-        Self { key, value, base, starts, sliced_off: 0 }
+        Self { key, value, base, starts, sliced_off: 0, shift: 0 }
+    }
+
+    /// Moves the offsets, but not the positions, by a wrapping amount.
+    pub fn shifted(self, shift: u64) -> Self {
+        Self { base: self.base.wrapping_add(shift), shift, ..self }
     }
 
     pub fn len(&self) -> usize {
@@ -106,7 +113,7 @@ impl Batch {
     pub fn position_before(&self, record: usize) -> Position {
         let first = self.starts.partition_point(|&start| start < self.starts[record]);
         let skip = record - first + if first == 0 { self.sliced_off } else { 0 };
-        Position { offset: self.offset(record), skip, anchor: None }
+        Position { offset: self.offset(record).wrapping_sub(self.shift), skip, anchor: None }
     }
 
     pub fn slice(&self, range: Range<usize>) -> Self {
@@ -114,6 +121,7 @@ impl Batch {
             key: self.key.slice(&range),
             value: self.value.slice(&range),
             base: self.base,
+            shift: self.shift,
             starts: self.starts.slice(range.start, range.len()),
             sliced_off: if range.is_empty() { 0 } else { self.position_before(range.start).skip },
         }
@@ -122,8 +130,11 @@ impl Batch {
     /// The records from one position up to another.
     pub fn between(self, from: Option<Position>, to: Option<Position>) -> Self {
         let records_before = |position: Position| {
-            let before =
-                |offset| self.starts.partition_point(|&at| self.base + u64::from(at) < offset);
+            let before = |offset: u64| {
+                self.starts.partition_point(|&at| {
+                    self.base + u64::from(at) < offset.wrapping_add(self.shift)
+                })
+            };
             before(position.offset).saturating_add(position.skip).min(before(position.offset + 1))
         };
         let end = to.map_or(self.len(), records_before);

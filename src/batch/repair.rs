@@ -43,6 +43,10 @@ impl Utf8Repair {
 }
 
 impl ForeignDecoder for Utf8Repair {
+    fn never_fails(&self) -> bool {
+        true
+    }
+
     fn decode(&self, _: &Encoding, records: &[&[u8]]) -> Result<Vec<Result<Vec<u8>, String>>> {
         Ok(records.iter().map(|record| Ok(self.repair(record))).collect())
     }

@@ -96,13 +96,12 @@ impl Parser for SequenceParser {
         &self.entries
     }
 
-    fn parse(&self, bytes: Bytes, offset: u64, depth: Depth) -> Parsed {
+    fn parse(&self, bytes: Bytes, offset: u64, _: Depth) -> Parsed {
         let window = Window { bytes: &bytes, offset, at_end: true };
-        let mode = if depth == Depth::Framed { SequenceMode::Binary } else { self.mode };
         let header = &self.entries.header;
         let mut rows = Rows {
-            key: ColumnBuilder::new(&header.key_class, mode),
-            value: ColumnBuilder::new(&header.value_class, mode),
+            key: ColumnBuilder::new(&header.key_class, self.mode),
+            value: ColumnBuilder::new(&header.value_class, self.mode),
             starts: Vec::new(),
             decompressed: 0,
         };

@@ -10,7 +10,7 @@ use once_cell::race::OnceBox;
 use super::{Batch, Column, Content, Depth, Limits, Parsed, Parser, Skipped, Strings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::encoding::Encoding;
-use crate::record::line_scan::Spans;
+use crate::record::line_scan::{Allowed, Spans};
 use crate::record::lines::{Lines, RecordStart};
 use crate::record::terminator::Terminator;
 use crate::record::{Boundaries, Window};
@@ -21,6 +21,16 @@ pub enum Delimiter {
     Bytes(Vec<u8>),
 }
 
+impl Delimiter {
+    /// Text is given as UTF-8.
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Text(text) => text.as_bytes(),
+            Self::Bytes(bytes) => bytes,
+        }
+    }
+}
+
 /// Decodes the records that the core cannot: foreign encodings, and errors that have a handler.
 pub trait ForeignDecoder: Send + Sync {
     /// Each record as UTF-8, in which lone surrogates are allowed, or why it has no such form.
@@ -29,6 +39,11 @@ pub trait ForeignDecoder: Send + Sync {
         encoding: &Encoding,
         records: &[&[u8]],
     ) -> Result<Vec<Result<Vec<u8>, String>>>;
+
+    /// Whether every record has such a form.
+    fn never_fails(&self) -> bool {
+        false
+    }
 }
 
 pub struct TextLayout {
@@ -54,8 +69,21 @@ impl TextLayout {
 
     fn parser_for(&self, encoding: Encoding, limits: Limits) -> TextParser {
         let terminator = self.terminator(&encoding);
+        let cuts_characters =
+            matches!(&self.delimiter, Some(Delimiter::Bytes(b)) if str::from_utf8(b).is_err());
+        let allowed = match &encoding {
+            _ if self.foreign.as_ref().is_some_and(|foreign| foreign.never_fails()) => {
+                Some(Allowed::Anything)
+            }
+            Encoding::Bytes => Some(Allowed::Anything),
+            Encoding::Table(table) if table.has_every_byte() => Some(Allowed::Anything),
+            Encoding::Table(table) if table.keeps_ascii => Some(Allowed::Ascii),
+            Encoding::Utf8 if !cuts_characters => Some(Allowed::Utf8),
+            _ => None,
+        };
         TextParser {
-            cuts_characters: matches!(&self.delimiter, Some(Delimiter::Bytes(b)) if str::from_utf8(b).is_err()),
+            cuts_characters,
+            allowed,
             mark: encoding.byte_order_mark(),
             lines: Lines { terminator, record_start: self.record_start.clone(), encoding },
             foreign: self.foreign.clone(),
@@ -88,6 +116,8 @@ struct TextParser {
     lines: Lines,
     /// The delimiter can fall inside a character, so a valid buffer proves nothing of its records.
     cuts_characters: bool,
+    /// What a buffer may hold for all its records to be sure to decode.
+    allowed: Option<Allowed>,
     /// The byte order mark, which is dropped from the start of a file.
     mark: Vec<u8>,
     foreign: Option<Arc<dyn ForeignDecoder>>,
@@ -110,7 +140,7 @@ impl Parser for TextParser {
             None => {}
         }
         let undecoded = matches!(self.lines.encoding, Encoding::Bytes)
-            || depth == Depth::Framed && !self.limits.skip_bad_records;
+            || depth == Depth::Framed && self.allowed == Some(Allowed::Anything);
         let content = match self.lines.encoding {
             _ if undecoded => Some(Content::Binary),
             Encoding::Utf8 if ascii => Some(Content::Ascii),
@@ -140,10 +170,9 @@ impl Parser for TextParser {
     }
 
     fn quick_count(&self, bytes: &[u8], offset: u64) -> Option<usize> {
-        let plain = !self.limits.skip_bad_records
-            && bytes.len() <= self.limits.max_record_size
-            && self.mark_length(bytes, offset) == 0;
-        self.lines.line_ends().filter(|_| plain).map(|line_ends| line_ends.count(bytes))
+        let plain =
+            bytes.len() <= self.limits.max_record_size && self.mark_length(bytes, offset) == 0;
+        self.lines.line_ends().filter(|_| plain)?.count(bytes, self.allowed?)
     }
 
     fn as_lines<'a>(&self, bytes: &'a [u8], offset: u64) -> Option<&'a [u8]> {
@@ -216,7 +245,7 @@ impl TextParser {
                 (Verdict::Good(range), Some(merged)) => Ok(append(merged, &text[range])),
                 (Verdict::Undecoded, merged) => match second_opinions.next() {
                     Some(Ok(record)) => Ok(append(merged.get_or_insert_default(), &record)),
-                    Some(Err(cause)) => Err(undecodable(&cause, &framed.data, offset)),
+                    Some(Err(cause)) => Err(undecodable(&cause)),
                     None => break,
                 },
             };
@@ -265,14 +294,8 @@ fn append(text: &mut Vec<u8>, record: &[u8]) -> std::ops::Range<usize> {
     text.len() - record.len()..text.len()
 }
 
-fn undecodable(cause: &str, bytes: &[u8], offset: u64) -> Error {
-    let remedy = match (offset, bytes) {
-        (0, [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..]) => "it looks like encoding=\"utf-32\"",
-        (0, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) => "it looks like encoding=\"utf-16\"",
-        (0, [0x1f, 0x8b, ..]) => "it looks like compression=\"gzip\"",
-        (0, [0x28, 0xb5, 0x2f, 0xfd, ..]) => "it looks like compression=\"zstd\"",
-        _ => "pass the file's encoding=, or errors=\"replace\", or on_bad_record=\"skip\"",
-    };
+fn undecodable(cause: &str) -> Error {
+    let remedy = "pass the file's encoding=, or errors=\"replace\", or on_bad_record=\"skip\"";
     Error::new(ErrorKind::Decode, format!("{cause}; {remedy}"))
 }
 

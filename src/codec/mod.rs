@@ -8,6 +8,7 @@ mod deflate;
 mod guesses;
 mod pieces;
 mod plain;
+pub mod signature;
 mod stored;
 mod streams;
 #[cfg(test)]
@@ -187,6 +188,12 @@ impl Codec {
                 "{name} has no level {level}; its levels are {lowest} to {highest}"
             ))),
         }
+    }
+
+    /// Whether zeros may follow a stream, as they do on a tape. It goes by the codec's usual tools,
+    /// of which `zstd` and `lz4` refuse them, and `xz` has a rule of its own.
+    fn allows_padding(self) -> bool {
+        matches!(self, Self::Gzip | Self::Bzip2 | Self::Deflate)
     }
 
     /// What the codec's standard streams start with, where that is long enough to search for.

@@ -66,6 +66,16 @@ impl Buffered {
         self.size.is_none()
     }
 
+    /// Consumes any zeros that come next.
+    pub fn skip_padding(&mut self) -> Result<()> {
+        loop {
+            match self.peek(1)?.iter().take_while(|&&byte| byte == 0).count() {
+                0 => return Ok(()),
+                zeros => self.consume(zeros),
+            }
+        }
+    }
+
     /// Reads once, and tells whether there was more. The buffer grows only as bytes arrive, so a
     /// false length field costs nothing.
     fn read_more(&mut self) -> Result<bool> {

@@ -98,6 +98,9 @@ impl Streams {
     }
 
     fn begin_stream(&mut self) -> Result<bool> {
+        if matches!(self.place, Place::Between) && self.codec.allows_padding() {
+            self.stored.skip_padding()?;
+        }
         let here = Anchor { stored_bit: self.stored.position() * 8, decoded: self.decoded };
         let head = self.stored.peek(HEAD_SIZE)?;
         // Hadoop's framing has no header, so there even an empty file is whole.

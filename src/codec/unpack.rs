@@ -2,12 +2,13 @@
 
 use std::cell::Cell;
 
+use super::Codec;
 use super::blocks::{Blockwise, Lz4, Snappy};
 use super::deflate::Inflater;
+use super::signature::Signature;
 use super::stored::Stored;
 use super::xz::Xz;
 use super::zstd::Zstd;
-use super::{CODECS, Codec};
 use crate::error::{Error, ErrorKind, Result};
 use crate::parallel::interrupt;
 
@@ -56,18 +57,20 @@ pub fn damaged(codec: Codec, cause: impl std::fmt::Display) -> Error {
 /// The error for bytes that should start a stream and do not.
 pub fn no_stream(codec: Codec, position: u64, head: &[u8]) -> Error {
     let name = codec.name();
-    let mut codecs = CODECS.iter().map(|row| row.0);
-    let likely = codecs.find(|other| other.magic().is_some_and(|magic| head.starts_with(magic)));
-    Error::corrupt(match likely.filter(|&other| other != codec).map(Codec::name) {
-        _ if head.is_empty() && position == 0 => {
-            format!("the file is empty, but even an empty {name} stream has a header")
-        }
-        _ if position > 0 => format!(
-            "the bytes from {position} on are not {name} data: the file is damaged or has trailing junk"
-        ),
-        Some(other) => format!("this is {other} data, not {name}; pass compression={other:?}"),
-        None => format!("this is not {name} data; for an uncompressed file pass compression=None"),
-    })
+    Error::corrupt(
+        match Signature::of(head).filter(|&found| found != Signature::Compressed(codec)) {
+            _ if head.is_empty() && position == 0 => {
+                format!("the file is empty, but even an empty {name} stream has a header")
+            }
+            _ if position > 0 => format!(
+                "the bytes from {position} on are not {name} data: the file is damaged or has trailing junk"
+            ),
+            Some(other) => format!("this is {other}, not {name}; {}", other.remedy()),
+            None => {
+                format!("this is not {name} data; for an uncompressed file pass compression=None")
+            }
+        },
+    )
 }
 
 pub fn too_large(limit: usize) -> Error {
@@ -109,6 +112,9 @@ pub fn unpack_all(
                 return Err(too_large(limit));
             }
             if step.ended {
+                while codec.allows_padding() && stored.first() == Some(&0) {
+                    stored.consume(1);
+                }
                 on_end(streams.len() - stored.len(), length);
             }
         }

@@ -88,6 +88,10 @@ impl Digest for WordCounter {
     /// False if the values are not text.
     type Output = bool;
 
+    fn shows_keys(&self) -> bool {
+        false
+    }
+
     fn shortcut(&self, parser: &dyn Parser, bytes: &[u8], offset: u64) -> Option<bool> {
         self.add_text(parser.as_lines(bytes, offset)?);
         Some(true)

@@ -92,9 +92,13 @@ impl Cutter {
         self
     }
 
-    /// Reads once, and gives the records that this completes, if any.
-    pub fn next(&mut self, boundaries: &dyn Boundaries) -> Cut {
-        let failed_read = self.fill(boundaries.lookback()).err();
+    /// The bytes that have been read and not yet given.
+    pub fn held(&self) -> Window<'_> {
+        Window { bytes: &self.buffer[..self.filled], offset: self.offset, at_end: self.at_end }
+    }
+
+    /// The records that the last `read` completed, if any, and then its failure, if it matters.
+    pub fn records(&mut self, boundaries: &dyn Boundaries, failed_read: Option<Error>) -> Cut {
         let mut cut = Cut::default();
         match self.cut(boundaries, &mut cut) {
             Ok(true) => cut.last = true,
@@ -110,8 +114,9 @@ impl Cutter {
         at
     }
 
-    fn fill(&mut self, lookback: usize) -> Result<()> {
-        let spent = self.focus().saturating_sub(self.offset + lookback as u64);
+    /// Reads once. What came before a failure is held too.
+    pub fn read(&mut self, boundaries: &dyn Boundaries) -> Result<()> {
+        let spent = self.focus().saturating_sub(self.offset + boundaries.lookback() as u64);
         let spent = spent.min(self.filled as u64) as usize;
         self.buffer.copy_within(spent..self.filled, 0);
         self.offset += spent as u64;

@@ -15,6 +15,11 @@ pub trait Digest: Send + Sync + 'static {
         Depth::Decoded
     }
 
+    /// Whether the output may show the records' keys, which inside bzip2 take a pass to learn.
+    fn shows_keys(&self) -> bool {
+        self.depth() == Depth::Decoded
+    }
+
     /// Whether handing over an output costs so much that a large input should give fewer.
     fn prefers_bulk(&self) -> bool {
         false

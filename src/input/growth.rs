@@ -1,35 +1,61 @@
 //! What a state notes of a live log, whose size and time say nothing of whether it is the same.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::state::fingerprint;
-use super::{Bookmark, Input, Place, Records};
+use super::{Bookmark, Delivery, Input, Place, Records};
 use crate::batch::{Batch, Column, Depth, Position};
 use crate::error::{Error, InFile, Result};
+use crate::split::Segment;
 use crate::storage::FileKind;
 
 const HEAD_SIZE: u64 = 1024;
+/// How far back the first search for the start of a record goes.
+const FIRST_LOOK_BACK: u64 = 4096;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Growth {
     /// A length, and the fingerprint of that much of the last file. They show a log that was
     /// emptied and written again.
     head: Option<(u64, String)>,
-    /// The size of the record just before the bookmark, which may have been unfinished.
-    pub last_size: Option<usize>,
+    /// The fingerprint of the record just before the bookmark, which may have been unfinished.
+    #[serde(default)]
+    last: Option<String>,
+    /// Older states have only that record's size.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    last_size: Option<usize>,
 }
 
-impl Batch {
-    /// The bytes of a record's key and value, where those are strings.
-    pub fn size_of(&self, record: usize) -> usize {
-        let size = |column: &Column| match column {
-            Column::Strings(strings) => strings.range(record).len(),
-            _ => 0,
-        };
-        size(&self.key) + size(&self.value)
+impl Growth {
+    fn of_head(head: Option<&[u8]>) -> Self {
+        Self { head: head.map(|head| (head.len() as u64, fingerprint(head))), ..Self::default() }
     }
+
+    pub fn note_last(&mut self, batch: &Batch, record: usize) {
+        (self.last, self.last_size) = (Some(record_fingerprint(batch, record)), None);
+    }
+
+    /// Whether the batch starts with something other than the record that was noted.
+    fn last_differs(&self, batch: &Batch) -> bool {
+        let size = || strings_of(batch, 0).iter().map(|string| string.len()).sum::<usize>();
+        self.last.as_ref().is_some_and(|was| *was != record_fingerprint(batch, 0))
+            || self.last_size.is_some_and(|was| was != size())
+    }
+}
+
+/// A record's key and value, where those are strings.
+fn strings_of(batch: &Batch, record: usize) -> [&[u8]; 2] {
+    [&batch.key, &batch.value].map(|column| match column {
+        Column::Strings(strings) => strings.get(record),
+        _ => &[],
+    })
+}
+
+fn record_fingerprint(batch: &Batch, record: usize) -> String {
+    fingerprint(strings_of(batch, record).map(fingerprint).concat().as_bytes())
 }
 
 impl Input {
@@ -37,51 +63,100 @@ impl Input {
     /// log may have been written anew by the time that a state is saved.
     pub fn growth(&self) -> Option<Growth> {
         // A log that has been moved away since must not stop its reader from saving a state.
-        let head = || self.head(HEAD_SIZE).ok().flatten();
-        self.spec.growing.then(|| Growth { head: head(), last_size: None })
+        self.spec.growing.then(|| Growth::of_head(self.head().ok().flatten().as_deref()))
     }
 
-    fn head(&self, most: u64) -> Result<Option<(u64, String)>> {
+    fn head(&self) -> Result<Option<Vec<u8>>> {
         let last = self.segments.last().map(|last| &last.file);
         let Some(file) = last.filter(|file| file.kind == FileKind::File) else { return Ok(None) };
-        let length = file.size.min(most).min(HEAD_SIZE);
-        let head = self.spec.open_stored(file, 0..0)?.read_range(0..length).in_file(&file.path)?;
-        Ok(Some((head.len() as u64, fingerprint(&head))))
+        let stored = self.spec.open_stored(file, 0..0)?;
+        stored.read_range(0..file.size.min(HEAD_SIZE)).map(Some).in_file(&file.path)
     }
 
     /// Moves `bookmark` back over a record that has changed, so that its true end is not lost.
-    pub(super) fn after_growth(
-        self: &Arc<Self>,
-        growth: &Growth,
-        bookmark: Bookmark,
-    ) -> Result<Place> {
-        let now = self.growth();
-        let at = |bookmark, last_size| Place {
-            bookmark,
-            growth: now.map(|now| Growth { last_size, ..now }),
-        };
-        if let Some((length, _)) = growth.head
-            && self.head(length)? != growth.head
-            && let Some(last) = self.segments.last()
+    pub(super) fn after_growth(&self, growth: &Growth, bookmark: Bookmark) -> Result<Place> {
+        let head = self.head()?;
+        if let (Some((length, was)), Some(head), Some(last)) =
+            (&growth.head, &head, self.segments.last())
+            && head.get(..*length as usize).map(fingerprint).as_ref() != Some(was)
         {
             let cause = "the state is from a log that has since been emptied or written anew";
             return Err(Error::invalid(cause).in_file(&last.file.path));
         }
-        let Some(position) = bookmark.position.filter(|position| position.skip > 0) else {
-            return Ok(at(bookmark, None));
+        let now = Growth::of_head(head.as_deref());
+        let changed = match bookmark.position {
+            Some(position) => {
+                self.changed_record(growth, &self.segments[bookmark.segment], position)?
+            }
+            None => None,
         };
-        let position = Some(Position { skip: position.skip - 1, ..position });
-        let before_last = Bookmark { position, ..bookmark };
-        let mut scan = self.scan_from(Arc::new(Records(Depth::Decoded)), before_last);
+        let (bookmark, growth) = match changed {
+            Some(start) => (Bookmark { position: Some(start), ..bookmark }, now),
+            None => (bookmark, Growth { head: now.head, ..growth.clone() }),
+        };
+        Ok(Place { bookmark, growth: self.spec.growing.then_some(growth) })
+    }
+
+    /// Where the last record before `position` starts, if it is no longer what was read.
+    fn changed_record(
+        &self,
+        growth: &Growth,
+        segment: &Segment,
+        position: Position,
+    ) -> Result<Option<Position>> {
+        if let Some(start) = self.record_running_over(segment, position.offset)? {
+            return Ok(Some(start));
+        }
+        let Some(skip) = position.skip.checked_sub(1) else { return Ok(None) };
+        let (before_last, mut differs) = (Position { skip, ..position }, false);
+        self.look_through(self.spec.narrow(segment, Some(before_last), None), |delivery| {
+            if delivery.value.is_empty() {
+                return ControlFlow::Continue(());
+            }
+            differs = growth.last_differs(&delivery.value);
+            ControlFlow::Break(())
+        })?;
+        Ok(differs.then_some(before_last))
+    }
+
+    /// The record that has taken in the one that started at `offset`. That happens when half a
+    /// line matched `record_start` and the whole line does not.
+    fn record_running_over(&self, segment: &Segment, offset: u64) -> Result<Option<Position>> {
+        if self.spec.layout.record_start().is_none() || self.spec.codec(&segment.file).is_some() {
+            return Ok(None);
+        }
+        let (mut reach, mut start, mut earlier) = (FIRST_LOOK_BACK, offset, None);
+        while earlier.is_none() && start > segment.start {
+            start = offset.saturating_sub(reach).max(segment.start);
+            self.look_through(segment.part(start..offset), |Delivery { value: batch, .. }| {
+                let offsets = (0..batch.len()).map(|record| batch.offset(record));
+                earlier = offsets.take_while(|&at| at < offset).last().or(earlier);
+                ControlFlow::Continue(())
+            })?;
+            reach = reach.saturating_mul(8);
+        }
+        let Some(earlier) = earlier.map(Position::at) else { return Ok(None) };
+        let alone = self.spec.narrow(segment, Some(earlier), Some(Position { skip: 1, ..earlier }));
+        let mut end = 0;
+        self.look_through(alone, |delivery| {
+            end = delivery.range.end;
+            ControlFlow::Break(())
+        })?;
+        Ok((end > offset).then_some(earlier))
+    }
+
+    fn look_through(
+        &self,
+        segment: Segment,
+        mut visit: impl FnMut(Delivery<Batch>) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let input = Arc::new(self.with_segments(vec![segment]).without_keys());
+        let mut scan = input.scan(Arc::new(Records(Depth::Decoded)));
         while let Some(delivery) = scan.next_delivery()? {
-            if !delivery.value.is_empty() {
-                // It shrinks when its end turns out to be the start of a delimiter or of a record.
-                if growth.last_size.is_some_and(|was| delivery.value.size_of(0) != was) {
-                    return Ok(at(before_last, None));
-                }
+            if visit(delivery).is_break() {
                 break;
             }
         }
-        Ok(at(bookmark, growth.last_size))
+        Ok(())
     }
 }

@@ -7,10 +7,9 @@ use std::sync::{Arc, Mutex};
 use super::index_file::IndexFile;
 use super::index_pages::{PageReader, damaged};
 use super::opening::Opened;
-use super::plan::Cuts;
 use super::{Input, Records, Scan};
 use crate::batch::{Batch, Depth, Position, Skipped};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::parallel::interrupt;
 use crate::split::Segment;
 use crate::storage::{FileInfo, LocalStore, Store, scheme};
@@ -110,11 +109,7 @@ impl Index {
     }
 
     /// Starts reading the `wanted` records, whose numbers must rise and be under `records()`.
-    pub fn take(&self, wanted: Vec<u64>) -> Result<Take<'_>> {
-        self.take_with_gaps(wanted, PLAIN_GAP)
-    }
-
-    fn take_with_gaps(&self, wanted: Vec<u64>, plain_gap: u64) -> Result<Take<'_>> {
+    pub fn take(&self, wanted: Vec<u64>) -> Result<Take> {
         let mut pages = self.pages(wanted.len());
         let mut runs = Vec::<Run>::new();
         for (count, &record) in wanted.iter().enumerate() {
@@ -127,9 +122,7 @@ impl Index {
                 .then(|| self.position(&mut pages, record + 1))
                 .transpose()?;
             match runs.last_mut() {
-                Some(run) if run.segment == segment && self.reads_on(run, from, plain_gap) => {
-                    run.to = to
-                }
+                Some(run) if run.segment == segment && self.reads_on(run, from) => run.to = to,
                 _ => runs.push(Run { segment, first: record, from, to }),
             }
         }
@@ -139,21 +132,19 @@ impl Index {
         let input = Arc::new(self.input.with_segments(runs.iter().map(narrow).collect()));
         let scan = input.scan(Arc::new(Records(Depth::Decoded)));
         let upcoming = runs.iter().map(|run| run.first).collect();
-        Ok(Take { index: self, input, scan, upcoming, wanted, found: 0 })
+        Ok(Take { input, scan, upcoming, wanted, found: 0 })
     }
 
-    fn reads_on(&self, run: &Run, next: Position, plain_gap: u64) -> bool {
+    fn reads_on(&self, run: &Run, next: Position) -> bool {
         let segment = &self.input.segments[run.segment];
         let gap = next.offset.saturating_sub(run.to.map_or(0, |to| to.offset));
         match self.input.spec.codec(&segment.file) {
-            None => gap <= plain_gap,
+            None => gap <= PLAIN_GAP,
             Some(_) if gap <= CHECKPOINT_GAP => true,
-            Some(_) => match self.input.cuts(segment) {
-                Cuts::AtCheckpoints(checkpoints) => {
-                    checkpoints.cut_at_or_after(next.offset - gap) > next.offset
-                }
-                _ => true,
-            },
+            Some(_) => self
+                .input
+                .checkpoints_to_seek(segment)
+                .is_none_or(|checkpoints| checkpoints.first_from(next.offset - gap) > next.offset),
         }
     }
 
@@ -208,8 +199,7 @@ struct Run {
     to: Option<Position>,
 }
 
-pub struct Take<'a> {
-    index: &'a Index,
+pub struct Take {
     input: Arc<Input>,
     scan: Scan<Batch>,
     /// For each run, the number of the next record to arrive.
@@ -225,22 +215,14 @@ pub struct Picks {
     pub records: Vec<usize>,
 }
 
-impl Take<'_> {
+impl Take {
     /// The next picks, up to about `weight` bytes of them; none once all are found.
     pub fn next_picks(&mut self, mut weight: usize) -> Result<Vec<Picks>> {
         let mut picks = Vec::new();
         while weight > 0 && self.found < self.wanted.len() {
             let gone =
                 || Error::changed("an indexed record is gone; make the format and its index again");
-            let delivery = match self.scan.next_delivery() {
-                // The bad record may be one that only lies between wanted ones, so start after it.
-                Err(error) if matches!(error.kind(), ErrorKind::Decode) && self.found > 0 => {
-                    *self = self.index.take_with_gaps(self.wanted.split_off(self.found), 0)?;
-                    continue;
-                }
-                delivery => delivery?,
-            };
-            let Some(delivery) = delivery else {
+            let Some(delivery) = self.scan.next_delivery()? else {
                 return Err(gone().in_file(&self.input.segments[self.upcoming.len() - 1].file.path));
             };
             let (batch, file) =

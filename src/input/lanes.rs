@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::block_offsets::ShiftSearch;
 use super::cutter::{Cut, Cutter};
 use super::opening::SharedFile;
 use super::{Bookmark, Delivery, Digest, Input};
 use crate::batch::{Layout, Parsed, Parser, Position, Skipped};
 use crate::codec::Anchor;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::parallel::{Done, Job, Lane, Step};
 use crate::split::Segment;
 use crate::storage::{FileInfo, FileKind, scheme};
@@ -30,6 +31,12 @@ pub struct Parcel<T> {
     pub delivery: Option<Delivery<T>>,
     pub skipped: Skipped,
     pub fault: Option<Error>,
+}
+
+impl<T> Parcel<T> {
+    fn without_records(fault: Option<Error>) -> Self {
+        Self { delivery: None, skipped: Skipped::default(), fault }
+    }
 }
 
 pub fn lanes<D: Digest>(
@@ -63,8 +70,7 @@ pub fn lanes<D: Digest>(
             _ if segment.decoded => SharedFile::new(0..segment.file.size),
             _ => SharedFile::new(segment.start..segment.end),
         };
-        let can_be_cut = segment.decoded && input.spec.layout.can_be_cut();
-        let checkpoints = can_be_cut.then(|| input.checkpoints_of(&segment.file)).flatten();
+        let checkpoints = input.checkpoints_to_seek(&segment);
         let size = segment.file.size;
         let cut_after = move |start: u64| match &checkpoints {
             Some(points) => Some(points.inside_member_after(start)? + ROOM_TO_LOOK_BACK),
@@ -72,6 +78,7 @@ pub fn lanes<D: Digest>(
         };
         let (input, digest) = (input.clone(), digest.clone());
         ranges(segment.start..segment.end, cut_after).map(move |range| {
+            let must_check_text = range.start == segment.start;
             let context = Context {
                 input: input.clone(),
                 digest: digest.clone(),
@@ -79,7 +86,14 @@ pub fn lanes<D: Digest>(
                 origin: origin.clone(),
                 read_size,
             };
-            let lane = SegmentLane { context: context.into(), shared: shared.clone(), open: None };
+            let lane = SegmentLane {
+                search: input.shift_search(&context.segment),
+                context: context.into(),
+                shared: shared.clone(),
+                open: None,
+                shift: 0,
+                must_check_text,
+            };
             Box::new(lane) as Box<dyn Lane<_>>
         })
     })
@@ -126,13 +140,17 @@ struct SegmentLane<D> {
     context: Arc<Context<D>>,
     shared: Arc<SharedFile>,
     open: Option<(Cutter, Arc<dyn Parser>)>,
+    /// Inside a bzip2 file, keys wait until `search` has found the `shift`.
+    search: Option<ShiftSearch>,
+    shift: u64,
+    must_check_text: bool,
 }
 
 impl<D: Digest> Lane<Parcel<D::Output>> for SegmentLane<D> {
     fn advance(&mut self) -> Step<Parcel<D::Output>> {
         self.step().unwrap_or_else(|error| {
             let fault = Some(error.in_file(&self.context.segment.file.path));
-            let value = Parcel { delivery: None, skipped: Skipped::default(), fault };
+            let value = Parcel::without_records(fault);
             Step { job: Some(Job::new(0, || Done { value, weight: 0, rest: None })), last: true }
         })
     }
@@ -140,14 +158,27 @@ impl<D: Digest> Lane<Parcel<D::Output>> for SegmentLane<D> {
 
 impl<D: Digest> SegmentLane<D> {
     fn step(&mut self) -> Result<Step<Parcel<D::Output>>> {
-        let Context { input, segment, origin, read_size, .. } = &*self.context;
+        let Context { input, segment, origin, read_size, digest } = &*self.context;
+        if let Some(search) = &mut self.search
+            && digest.shows_keys()
+            && input.has_offset_keys()
+        {
+            let Some(shift) = search.step()? else { return Ok(Step { job: None, last: false }) };
+            (self.search, self.shift) = (None, shift);
+        }
         if self.open.is_none() {
             self.open = input.open(segment, &self.shared, *read_size)?;
         }
         let Some((cutter, parser)) = &mut self.open else {
             return Ok(Step { job: None, last: true });
         };
-        let cut = cutter.next(parser.boundaries());
+        let failed_read = cutter.read(parser.boundaries()).err();
+        if self.must_check_text {
+            let may_read = failed_read.is_none();
+            self.must_check_text =
+                !input.refuse_unless_text(segment, &self.shared, cutter.held(), may_read)?;
+        }
+        let cut = cutter.records(parser.boundaries(), failed_read);
         let last = cut.last;
         if cut.bytes.is_empty() && cut.fault.is_none() && cut.skipped.count == 0 {
             return Ok(Step { job: None, last });
@@ -164,6 +195,7 @@ impl<D: Digest> SegmentLane<D> {
             parser: parser.clone(),
             bytes_done: origin.bytes_before.saturating_add(reached),
             anchor,
+            shift: self.shift,
             cut,
         };
         Ok(Step { job: Some(chunk.job()), last })
@@ -176,6 +208,7 @@ struct Chunk<D> {
     parser: Arc<dyn Parser>,
     cut: Cut,
     anchor: Option<Anchor>,
+    shift: u64,
     bytes_done: u64,
 }
 
@@ -186,7 +219,7 @@ impl<D: Digest> Chunk<D> {
 
     fn run(mut self) -> Done<Parcel<D::Output>> {
         let context = self.context.clone();
-        let Context { digest, segment, origin, .. } = &*context;
+        let Context { input, digest, segment, origin, .. } = &*context;
         let (bytes, offset) = (std::mem::take(&mut self.cut.bytes), self.cut.offset);
         let mut end = offset + bytes.len() as u64;
         let (mut skipped, mut fault, mut unparsed) = (Skipped::default(), None, Bytes::new());
@@ -204,7 +237,7 @@ impl<D: Digest> Chunk<D> {
                     (end, unparsed) = (offset + paused_at as u64, bytes.slice(paused_at..));
                 }
                 let batch = if whole { batch } else { batch.between(segment.from, segment.to) };
-                digest.digest(batch, &segment.file)
+                digest.digest(batch.shifted(self.shift), &segment.file)
             }
         };
         let delivery = Delivery {
@@ -218,11 +251,37 @@ impl<D: Digest> Chunk<D> {
             skipped.add(std::mem::take(&mut self.cut.skipped));
             fault = self.cut.fault.take();
         }
-        let named = |error: Error| error.in_file(&segment.file.path);
-        skipped.first = skipped.first.map(named);
-        let value = Parcel { delivery: Some(delivery), skipped, fault: fault.map(named) };
+        let mut value = Parcel { delivery: Some(delivery), skipped, fault };
         let weight = weight + unparsed.len();
+        let name = |error: Error| error.in_file(&segment.file.path);
+        (value.skipped.first, value.fault) = (value.skipped.first.map(name), value.fault.map(name));
+        if (value.fault.is_some() || value.skipped.count > 0)
+            && let Some(search) = input.shift_search(segment)
+        {
+            // A warning is not worth a survey, so it may go without its offset.
+            value.skipped.first = value.skipped.first.map(|error| shifted(error, search.known()));
+            let rest = value.fault.take().map(|fault| located(fault, search));
+            return Done { value, weight, rest };
+        }
         (self.cut.bytes, self.cut.offset) = (unparsed, end);
         Done { value, weight, rest: (!self.cut.bytes.is_empty()).then(|| self.job()) }
     }
+}
+
+/// Gives a fault inside a bzip2 file its true offset, one step of the search at a time.
+fn located<T: 'static>(fault: Error, mut search: ShiftSearch) -> Job<Parcel<T>> {
+    Job::new(0, move || {
+        let is_in_a_record =
+            matches!(fault.kind(), ErrorKind::Decode | ErrorKind::TooLarge | ErrorKind::Corrupt);
+        let (fault, rest) = match is_in_a_record.then(|| search.step()) {
+            Some(Ok(None)) => (None, Some(located(fault, search))),
+            _ => (Some(shifted(fault, search.known())), None),
+        };
+        Done { value: Parcel::without_records(fault), weight: 0, rest }
+    })
+}
+
+/// No offset is better than a false one.
+fn shifted(error: Error, shift: Option<u64>) -> Error {
+    error.map_offset(|offset| Some(offset.wrapping_add(shift?)))
 }

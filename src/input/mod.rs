@@ -1,5 +1,7 @@
 //! The pipeline: segments of files go through storage, a codec and a parser, and come out in order.
 
+mod block_offsets;
+mod checkpoint_file;
 mod cutter;
 mod digest;
 mod growth;
@@ -8,7 +10,9 @@ mod index_file;
 mod index_pages;
 mod lanes;
 mod nline;
+mod not_text;
 mod opening;
+mod pickled;
 mod plan;
 mod sample;
 mod scan;
@@ -22,10 +26,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 pub use digest::{Digest, Records};
 pub use index::{Index, Picks};
+pub use pickled::Learnt;
 pub use plan::{MOST_SPLITS, Planner, SplitSizes};
 pub use scan::{Delivery, Scan};
 pub use state::{Bookmark, Place, State};
 
+use self::block_offsets::BlockOffsets;
+use self::checkpoint_file::CheckpointFile;
 use crate::batch::{Layout, Limits, Position};
 use crate::codec::Codec;
 use crate::codec::checkpoints::{Checkpoints, FileCheckpoints};
@@ -99,39 +106,24 @@ pub struct Input {
     /// The total of the segments' ranges.
     pub length: u64,
     checkpoints: Option<Arc<CheckpointFile>>,
+    block_offsets: Arc<BlockOffsets>,
+    ignores_keys: bool,
     /// The index and count of each `shard` call that led here.
     pub shares: Vec<(usize, usize)>,
     fingerprint: OnceLock<String>,
 }
 
-/// Opened on first use. Where it is missing, as on another machine, readers decode forward.
-struct CheckpointFile {
-    path: PathBuf,
-    opened: OnceLock<Option<Checkpoints>>,
-}
-
 impl Input {
     pub fn new(spec: Arc<Spec>, segments: Vec<Segment>, checkpoints: Option<PathBuf>) -> Self {
-        let checkpoints =
-            checkpoints.map(|path| Arc::new(CheckpointFile { path, opened: OnceLock::new() }));
         let files = || segments.iter().map(|segment| &segment.file);
-        let samples =
-            files().take(1).chain(files().max_by_key(|file| file.size)).cloned().collect();
-        Self::with(spec, segments, samples, checkpoints)
-    }
-
-    fn with(
-        spec: Arc<Spec>,
-        segments: Vec<Segment>,
-        samples: Vec<Arc<FileInfo>>,
-        checkpoints: Option<Arc<CheckpointFile>>,
-    ) -> Self {
         Self {
             spec,
+            samples: files().take(1).chain(files().max_by_key(|file| file.size)).cloned().collect(),
             length: total_length(&segments),
             segments,
-            samples,
-            checkpoints,
+            checkpoints: checkpoints.map(|path| CheckpointFile::unopened(path, None).into()),
+            block_offsets: Arc::default(),
+            ignores_keys: false,
             shares: Vec::new(),
             fingerprint: OnceLock::new(),
         }
@@ -139,15 +131,31 @@ impl Input {
 
     /// Other segments, read in the same way.
     pub fn with_segments(&self, segments: Vec<Segment>) -> Self {
-        let (checkpoints, samples) = (self.checkpoints.clone(), self.samples.clone());
-        Self::with(self.spec.clone(), segments, samples, checkpoints)
+        Self {
+            samples: self.samples.clone(),
+            checkpoints: self.checkpoints.clone(),
+            block_offsets: self.block_offsets.clone(),
+            ignores_keys: self.ignores_keys,
+            ..Self::new(self.spec.clone(), segments, None)
+        }
+    }
+
+    /// The same records for a caller that drops their keys, which inside bzip2 are then not true
+    /// offsets. States are the same with and without.
+    pub fn without_keys(&self) -> Self {
+        let shares = self.shares.clone();
+        Self { ignores_keys: true, shares, ..self.with_segments(self.segments.clone()) }
+    }
+
+    fn has_offset_keys(&self) -> bool {
+        !self.ignores_keys && self.spec.layout.has_offset_keys()
     }
 
     /// A range that the user chose, of a file as it is now.
     pub fn segment_of(&self, file: FileInfo, start: u64, length: u64) -> Segment {
         let counts_lines = matches!(self.spec.planner, Planner::NLine(_));
-        let decoded = self.spec.codec(&file).is_some()
-            && (counts_lines || self.checkpoints_of(&file).is_some());
+        let is_indexed = |codec| self.checkpoints.is_some() && Checkpoints::supports(codec);
+        let decoded = self.spec.codec(&file).is_some_and(|codec| counts_lines || is_indexed(codec));
         Segment { start, end: start.saturating_add(length), decoded, ..Segment::whole(file.into()) }
     }
 
@@ -159,9 +167,8 @@ impl Input {
             segment.decoded || (segment.start, segment.end) == (0, segment.file.size)
         };
         let codec = |segment: &Segment| {
-            let indexable =
-                |codec: &Codec| matches!(codec, Codec::Gzip | Codec::Bzip2 | Codec::Zstd);
-            spec.codec(&segment.file).filter(|codec| indexable(codec) && is_whole(segment))
+            spec.codec(&segment.file)
+                .filter(|&codec| Checkpoints::supports(codec) && is_whole(segment))
         };
         let files = self.segments.iter().filter_map(|s| Some((s.file.clone(), codec(s)?)));
         let files: Vec<_> = files.collect();
@@ -174,7 +181,7 @@ impl Input {
             _ => segment.clone(),
         };
         let segments = self.segments.iter().map(decoded).collect();
-        let file = CheckpointFile { path: path.into(), opened: Some(checkpoints).into() };
+        let file = CheckpointFile::opened(path.into(), checkpoints);
         Ok(Self { checkpoints: Some(file.into()), ..self.with_segments(segments) })
     }
 
@@ -183,8 +190,7 @@ impl Input {
     }
 
     fn checkpoints_of(&self, file: &FileInfo) -> Option<FileCheckpoints> {
-        let CheckpointFile { path, opened } = self.checkpoints.as_deref()?;
-        opened.get_or_init(|| Checkpoints::open(path).ok().flatten()).as_ref()?.of(file)
+        self.checkpoints.as_ref()?.of(file)
     }
 
     /// About how much of `length` lies before a bookmark.

@@ -27,6 +27,11 @@ impl SharedFile {
     pub fn new(ahead: Range<u64>) -> Arc<Self> {
         Arc::new(Self { ahead, opened: OnceLock::new() })
     }
+
+    /// `None` until it is opened, and for a pipe.
+    pub(super) fn stored(&self) -> Option<Arc<dyn ReadAt>> {
+        Some(self.opened.get()?.as_ref().ok()?.0.clone())
+    }
 }
 
 impl Input {
@@ -48,7 +53,7 @@ impl Input {
             return spec.open_pipe(file, until).map(Some);
         }
         let codec = spec.codec(file);
-        let Some(Range { start, end }) = self.owned_range(segment, codec) else { return Ok(None) };
+        let Some(Range { start, end }) = self.owned_range(segment) else { return Ok(None) };
         let opened = shared.opened.get_or_init(|| spec.open_file(file, shared.ahead.clone()));
         let (stored, parser) = opened.clone()?;
 
@@ -82,16 +87,21 @@ impl Input {
     }
 
     /// The range that decides ownership. Of a file that cannot be cut, the first split owns all.
-    fn owned_range(&self, segment: &Segment, codec: Option<Codec>) -> Option<Range<u64>> {
-        let layout = &self.spec.layout;
-        if self.spec.is_addressable(segment) && layout.can_be_cut() {
-            Some(segment.start..segment.end)
-        } else if codec == Some(Codec::Bzip2) && layout.can_be_cut_blind() {
-            let first_block = |at| if at == 0 { 0 } else { u64::max(at, BZIP2_FIRST_MARKER + 1) };
-            Some(first_block(segment.start)..first_block(segment.end))
-        } else {
-            (segment.start == 0 || segment.from.is_some()).then_some(0..u64::MAX)
+    fn owned_range(&self, segment: &Segment) -> Option<Range<u64>> {
+        if self.spec.is_addressable(segment) && self.spec.layout.can_be_cut() {
+            return Some(segment.start..segment.end);
         }
+        let owns_all = segment.start == 0 || segment.from.is_some();
+        self.blind_range(segment).or(owns_all.then_some(0..u64::MAX))
+    }
+
+    /// Of a bzip2 file that is cut with no index: the stored bytes in which the segment's blocks start.
+    pub(super) fn blind_range(&self, segment: &Segment) -> Option<Range<u64>> {
+        let is_blind = !segment.decoded
+            && self.spec.codec(&segment.file) == Some(Codec::Bzip2)
+            && self.spec.layout.can_be_cut_blind();
+        let first_block = |at| if at == 0 { 0 } else { u64::max(at, BZIP2_FIRST_MARKER + 1) };
+        is_blind.then(|| first_block(segment.start)..first_block(segment.end))
     }
 
     /// The last place at or before `wanted` where decoding can begin, and that place's offset.

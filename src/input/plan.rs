@@ -1,12 +1,13 @@
 //! Plans an input's splits, cutting each file only where its codec and format allow.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Input;
 use crate::batch::Layout;
 use crate::codec::Codec;
 use crate::codec::checkpoints::FileCheckpoints;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::parallel::interrupt;
 use crate::split::{self, Segment};
 use crate::storage::{FileKind, scheme};
@@ -37,19 +38,27 @@ pub struct SplitSizes {
 pub(super) enum Cuts {
     Anywhere,
     AtCheckpoints(FileCheckpoints),
+    /// At the checkpoints of the index at this path, which is no longer there.
+    Unknown(PathBuf),
     Nowhere,
 }
 
 impl Cuts {
     /// The first place at or after `wanted` where `segment` begins, ends or may be cut.
-    pub(super) fn at_or_after(&self, wanted: u64, segment: &Segment) -> u64 {
-        match self {
+    pub(super) fn at_or_after(&self, wanted: u64, segment: &Segment) -> Result<u64> {
+        Ok(match self {
             _ if wanted <= segment.start => segment.start,
+            _ if wanted >= segment.end => segment.end,
             Self::Anywhere => wanted,
-            Self::AtCheckpoints(checkpoints) => checkpoints.cut_at_or_after(wanted),
-            Self::Nowhere => u64::MAX,
-        }
-        .min(segment.end)
+            Self::AtCheckpoints(checkpoints) => checkpoints.first_from(wanted).min(segment.end),
+            Self::Unknown(index) => {
+                let cause = "the checkpoint index that this format was made with is missing or has \
+                    changed, so its files cannot be cut as elsewhere; copy the index here, or shard \
+                    the format before pickling it";
+                return Err(Error::new(ErrorKind::NotFound, cause).in_file(index));
+            }
+            Self::Nowhere => segment.end,
+        })
     }
 }
 
@@ -95,7 +104,7 @@ impl Input {
             let (mut start, mut wanted) = (segment.start, segment.start);
             for length in lengths(segment.length(), size) {
                 wanted += length;
-                let end = cuts.at_or_after(wanted, segment);
+                let end = cuts.at_or_after(wanted, segment)?;
                 if end > start {
                     parts.push(segment.part(start..end));
                     start = end;
@@ -107,28 +116,36 @@ impl Input {
 
     pub(super) fn cuts(&self, segment: &Segment) -> Cuts {
         let layout = &self.spec.layout;
-        // NLine promises true offsets, which a reader that starts inside bzip2 cannot give.
-        let offsets_may_differ = !matches!(self.spec.planner, Planner::NLine(_));
+        // NLine's splits are ranges of true offsets, which a pass from inside bzip2 does not give.
+        let may_start_blind = !matches!(self.spec.planner, Planner::NLine(_));
         let exact = segment.from.is_some() || segment.to.is_some();
         match self.spec.codec(&segment.file) {
             _ if segment.file.kind == FileKind::Pipe || !layout.can_be_cut() => Cuts::Nowhere,
             None => Cuts::Anywhere,
-            Some(_) if segment.decoded => {
-                self.checkpoints_of(&segment.file).map_or(Cuts::Nowhere, Cuts::AtCheckpoints)
-            }
-            Some(Codec::Bzip2) if offsets_may_differ && !exact && layout.can_be_cut_blind() => {
+            Some(codec) if segment.decoded => self
+                .checkpoints
+                .as_ref()
+                .map_or(Cuts::Nowhere, |index| index.cuts(&segment.file, codec)),
+            Some(Codec::Bzip2) if may_start_blind && !exact && layout.can_be_cut_blind() => {
                 Cuts::Anywhere
             }
             Some(_) => Cuts::Nowhere,
         }
     }
 
+    /// The checkpoints at which a reader of `segment` can start.
+    pub(super) fn checkpoints_to_seek(&self, segment: &Segment) -> Option<FileCheckpoints> {
+        (segment.decoded && self.spec.layout.can_be_cut())
+            .then(|| self.checkpoints_of(&segment.file))?
+    }
+
     /// About how many bytes an index wastes to reach a record at worst, if that has a bound.
     pub fn seek_cost(&self) -> Option<u64> {
         self.segments.iter().try_fold(0, |most: u64, segment| {
-            let decoding = match (self.spec.codec(&segment.file), self.cuts(segment)) {
+            let decoding = match (self.spec.codec(&segment.file), self.checkpoints_to_seek(segment))
+            {
                 (None, _) => 0,
-                (_, Cuts::AtCheckpoints(checkpoints)) => checkpoints.longest_gap(),
+                (_, Some(checkpoints)) => checkpoints.longest_gap(),
                 _ if segment.length() == 0 => 0,
                 _ => return None,
             };

@@ -33,8 +33,9 @@ impl Input {
             }
             let cut =
                 |border: u64| cuts.at_or_after(segment.start + border.saturating_sub(at), segment);
-            if cut(low) < cut(high) {
-                segments.push(segment.part(cut(low)..cut(high)));
+            let range = cut(low)?..cut(high)?;
+            if !range.is_empty() {
+                segments.push(segment.part(range));
             }
         }
         let shares = [&self.shares[..], &[(index, count)]].concat();

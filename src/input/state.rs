@@ -99,7 +99,10 @@ impl Input {
     }
 
     pub fn options_fingerprint(&self) -> String {
-        fingerprint(self.spec.identity.as_bytes())
+        // Such a pattern once matched nothing, so what was stored then is of other records.
+        let pattern = self.spec.layout.record_start();
+        let suffix = if pattern.is_some_and(|it| it.needs_line_end) { " line end" } else { "" };
+        fingerprint([&self.spec.identity, suffix].concat().as_bytes())
     }
 
     pub fn files_fingerprint(&self) -> &str {

@@ -160,6 +160,11 @@ impl CharTable {
         Self { single, double, widths, keeps_ascii }
     }
 
+    /// Whether every byte is a character, as in Latin-1.
+    pub fn has_every_byte(&self) -> bool {
+        self.single.iter().all(|entry| entry[3] > 0)
+    }
+
     pub fn is_multi_byte(&self) -> bool {
         !self.double.is_empty()
     }

@@ -36,25 +36,34 @@ pub struct LineEnds {
     pub cr: Option<u8>,
 }
 
+/// Which bytes are sure to decode.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Allowed {
+    Ascii,
+    Utf8,
+    Anything,
+}
+
 impl LineEnds {
     /// The lines of `bytes`, and whether all of it is ASCII.
     pub fn frame(self, bytes: &[u8]) -> (Spans, bool) {
         simd::run(Frame(self, bytes))
     }
 
-    pub fn count(self, bytes: &[u8]) -> usize {
+    /// The number of lines, unless `bytes` hold more than `allowed`.
+    pub fn count(self, bytes: &[u8], allowed: Allowed) -> Option<usize> {
         let ends_open = bytes.last().is_some_and(|&last| last != self.lf && Some(last) != self.cr);
-        simd::run(Count(self, bytes)) + usize::from(ends_open)
+        Some(simd::run(Count(self, bytes, allowed))? + usize::from(ends_open))
     }
 
-    /// Calls `visit` with each tile's place in `bytes`, and its ends. Returns how many of them are
-    /// CRLFs, and whether all is ASCII.
+    /// Calls `visit` with each tile's place in `bytes`, its ends, and whether it is ASCII. Returns
+    /// how many of the ends are CRLFs, and whether all is ASCII.
     #[inline(always)]
     fn each_tile(
         self,
         simd: impl Simd,
         bytes: &[u8],
-        mut visit: impl FnMut(usize, &[u64]),
+        mut visit: impl FnMut(usize, &[u64], bool),
     ) -> (usize, bool) {
         let padding = (0..).find(|&byte| byte != self.lf && Some(byte) != self.cr).unwrap_or(0);
         let (whole, last) = simd::blocks(bytes, padding);
@@ -72,33 +81,48 @@ impl LineEnds {
                     crlfs += crlf.count_ones() as usize;
                 }
             }
-            visit(start, ends);
+            visit(start, ends, survey.is_ascii);
             start = after;
         }
         (crlfs, ascii)
     }
 }
 
-struct Count<'a>(LineEnds, &'a [u8]);
+struct Count<'a>(LineEnds, &'a [u8], Allowed);
 
 impl Kernel for Count<'_> {
-    type Output = usize;
+    type Output = Option<usize>;
 
     #[inline(always)]
-    fn run(self, simd: impl Simd) -> usize {
-        let mut count = 0;
-        self.0.each_tile(
+    fn run(self, simd: impl Simd) -> Option<usize> {
+        let Self(line_ends, bytes, allowed) = self;
+        let (mut count, mut checked, mut is_valid) = (0, 0, true);
+        line_ends.each_tile(
             simd,
-            self.1,
+            bytes,
             #[inline(always)]
-            |_, tile| {
+            |start, tile, is_ascii| {
                 for ends in tile {
                     count += ends.count_ones() as usize;
                 }
+                if !is_ascii && allowed != Allowed::Anything {
+                    // Checked now, while the tile is in the nearest cache.
+                    let from = start.max(checked);
+                    checked = end_of_character(bytes, start + tile.len() * BLOCK);
+                    is_valid &= allowed == Allowed::Utf8
+                        && simdutf8::basic::from_utf8(&bytes[from..checked]).is_ok();
+                }
             },
         );
-        count
+        is_valid.then_some(count)
     }
+}
+
+/// Moves `at` past the rest of a UTF-8 character that began before it.
+#[inline]
+fn end_of_character(bytes: &[u8], at: usize) -> usize {
+    let at = at.min(bytes.len());
+    at + bytes[at..].iter().take(3).take_while(|&&byte| byte & 0xc0 == 0x80).count()
 }
 
 struct Frame<'a>(LineEnds, &'a [u8]);
@@ -117,7 +141,7 @@ impl Kernel for Frame<'_> {
             simd,
             bytes,
             #[inline(always)]
-            |start, tile| {
+            |start, tile, _| {
                 let (mut with_ends, mut count) = (0u64, 0);
                 for (number, &ends) in tile.iter().enumerate() {
                     with_ends |= u64::from(ends != 0) << number;

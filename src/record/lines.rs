@@ -1,33 +1,11 @@
 //! Text records: single lines, or runs of lines that each begin with a `record_start` match.
 
-use regex_automata::meta::Regex;
-use regex_automata::util::syntax;
-use regex_automata::{Anchored, Input};
-
 use super::encoding::Encoding;
 use super::line_scan::{LineEnds, Spans};
+pub use super::record_start::RecordStart;
 use super::terminator::Terminator;
 use super::{Boundaries, Break, Search, Window};
-use crate::error::{Error, Result};
-
-#[derive(Clone)]
-pub struct RecordStart {
-    regex: Regex,
-    /// The pattern sees this much of a line. A longer line is in an oversized record either way.
-    longest_line: usize,
-}
-
-impl RecordStart {
-    pub fn new(pattern: &str, max_record_size: usize) -> Result<Self> {
-        let mut builder = Regex::builder();
-        let regex = builder.syntax(syntax::Config::new().utf8(false)).build(pattern);
-        let regex = regex.map_err(|error| {
-            let cause = error.syntax_error().map_or(error.to_string(), ToString::to_string);
-            Error::invalid(format!("record_start is not a valid pattern: {cause}"))
-        })?;
-        Ok(Self { regex, longest_line: max_record_size.max(64 << 10) })
-    }
-}
+use crate::error::Result;
 
 pub struct Lines {
     pub terminator: Terminator,
@@ -81,16 +59,20 @@ impl Lines {
         let Some(record_start) = &self.record_start else { return candidate };
         while let Search::Found(found) = candidate {
             let line_end = match self.terminator.next(window, found.next) {
-                Search::Found(after) => after.start,
-                _ if window.at_end => window.bytes.len(),
-                Search::Resume(known) if known - found.next >= record_start.longest_line => known,
+                Search::Found(after) => after,
+                _ if window.at_end => Break::at(window.bytes.len()),
+                Search::Resume(known) if known - found.next >= record_start.longest_line => {
+                    Break::at(known)
+                }
                 Search::Resume(_) => return Search::Resume(found.start),
             };
-            let line = &window.bytes[found.next..line_end];
-            if found.next == window.bytes.len() || self.starts_record(record_start, line) {
+            // So that `$` can stand before, inside or after a CRLF.
+            let last = if record_start.sees_line_end { line_end.next } else { line_end.start };
+            let is_match = |end| self.starts_record(record_start, &window.bytes[found.next..end]);
+            if found.next == window.bytes.len() || (line_end.start..last + 1).rev().any(is_match) {
                 break;
             }
-            candidate = find(&self.terminator, window, line_end);
+            candidate = find(&self.terminator, window, line_end.start);
         }
         candidate
     }
@@ -102,7 +84,7 @@ impl Lines {
             self.encoding.append_utf8(line, &mut decoded);
             line = &decoded;
         }
-        record_start.regex.is_match(Input::new(line).anchored(Anchored::Yes))
+        record_start.matches(line)
     }
 }
 
@@ -123,6 +105,7 @@ impl Boundaries for Lines {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::record::line_scan::Allowed;
 
     fn lines(delimiter: Option<&[u8]>) -> Lines {
         let terminator = Terminator::new(delimiter.map(<[u8]>::to_vec), &Encoding::Bytes);
@@ -148,8 +131,26 @@ mod tests {
             let bytes = pieces.collect::<Vec<_>>().concat();
             let window = Window { bytes: &bytes, offset: 0, at_end: true };
             let expected = lines.frame_one_by_one(window);
-            assert_eq!(lines.line_ends().unwrap().count(&bytes), expected.starts.len());
+            let count = lines.line_ends().unwrap().count(&bytes, Allowed::Anything);
+            assert_eq!(count, Some(expected.starts.len()));
             assert_eq!(lines.frame(window), (expected, bytes.is_ascii()));
+        }
+    }
+
+    #[test]
+    fn a_count_checks_characters_that_lie_across_tiles() {
+        let line_ends = lines(None).line_ends().unwrap();
+        let texts: [&[u8]; 6] =
+            ["é".as_bytes(), "😀😀".as_bytes(), b"\x80", b"\xe2\x82", b"\xc3\xa9\xa9", b"\xff"];
+        for (text, before) in
+            texts.into_iter().flat_map(|text| (4085..4165).map(move |n| (text, n)))
+        {
+            for after in [0, 1, 64, 5000] {
+                let bytes = [&vec![b'a'; before], text, &vec![b'a'; after]].concat();
+                let expected = str::from_utf8(text).is_ok().then_some(1);
+                assert_eq!(line_ends.count(&bytes, Allowed::Utf8), expected);
+                assert_eq!(line_ends.count(&bytes, Allowed::Ascii), None);
+            }
         }
     }
 

@@ -9,6 +9,7 @@ pub mod encoding;
 pub mod fixed;
 pub mod line_scan;
 pub mod lines;
+mod record_start;
 pub mod sequence;
 pub mod terminator;
 pub mod value;

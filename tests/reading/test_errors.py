@@ -13,6 +13,7 @@ ACTIONS = {
     "collect": lambda fmt: fmt.collect(),
     "splits": through_splits,
     "batches": lambda fmt: [batch.values for batch in fmt.batches(3)],
+    "count": lambda fmt: fmt.count(),
     "word count": mr.word_count,
 }
 # The file's name and bytes, the options, then the class, offset and option of the error.
@@ -70,10 +71,6 @@ def test_a_truncated_file_never_gives_half_a_line(tmp_path):
 def test_take_does_not_raise_for_a_fault_that_it_never_reached(tmp_path):
     fmt = mr.TextInputFormat(write(tmp_path / "a", b"a\nb\n\xff\n"))
     assert (fmt.first(), fmt.take(2), fmt.take(0)) == ((0, "a"), [(0, "a"), (2, "b")], [])
-
-
-def test_count_frames_records_without_decoding_them(tmp_path):
-    assert mr.TextInputFormat(write(tmp_path / "a", b"a\n\xff\n")).count() == 2
 
 
 def test_a_record_of_exactly_the_limit_is_allowed(tmp_path):

@@ -40,11 +40,12 @@ def compare(oracle, name, paths, **options):
     ours = getattr(mr, name)(paths, **options, **raw)
     case = (options, [path.read_bytes()[:200] for path in paths])
     assert chunks(ours) == [split.chunks for split in theirs.splits], case
-    assert per_split(ours) == [split.records for split in theirs.splits], case
     assert ours.count() == len(theirs.records), case
     if paths[0].suffix == ".bz2":  # where Hadoop's keys are not offsets
+        assert [*map(values, per_split(ours))] == [values(s.records) for s in theirs.splits], case
         assert values(ours) == values(theirs.records), case
     else:
+        assert per_split(ours) == [split.records for split in theirs.splits], case
         assert ours.collect() == theirs.records, case
 
 

@@ -18,7 +18,7 @@ use super::split::{CombineFileSplit, FileSplit, chunks_of};
 use super::warn_of_skipped;
 use crate::bindings::released::released;
 use crate::error::{Error, Result};
-use crate::input::{Input, State};
+use crate::input::{Input, Learnt, State};
 use crate::split::Segment;
 use crate::storage::{FileInfo, Storage, list_inputs};
 
@@ -62,6 +62,8 @@ struct Plan {
     samples: Vec<Arc<FileInfo>>,
     checkpoints: Option<OsString>,
     shares: Vec<(usize, usize)>,
+    #[serde(default)]
+    learnt: Learnt,
     /// The storage options, with any secrets that were taken out of URLs.
     storage: BTreeMap<String, String>,
 }
@@ -164,7 +166,7 @@ impl FileFormat {
         Ok(RecordReader::new(self.format()?.clone()))
     }
 
-    /// The number of records. It only frames them, so it does not check their encoding.
+    /// The number of records, or the error that reading them would raise.
     fn count(&self, py: Python<'_>) -> PyResult<u64> {
         let input = &self.format()?.input;
         let (count, skipped) = released(py, || input.count())?;
@@ -283,11 +285,25 @@ impl FileFormat {
             .collect()
     }
 
-    /// Splits know their files, so a task needs no listing.
-    fn _for_tasks<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, Self>> {
+    /// Splits know their files, so a task needs no listing. For `keys` it needs bzip2's offsets.
+    #[pyo3(signature = (keys = true))]
+    fn _for_tasks<'py>(slf: &Bound<'py, Self>, keys: bool) -> PyResult<Bound<'py, Self>> {
         Self::derive_with(slf, |input| {
-            input.refuse_pipes("sent to other processes").map(|()| input.with_segments(Vec::new()))
+            input.refuse_pipes("sent to other processes")?;
+            keys.then(|| input.survey_for_splits()).transpose()?;
+            Ok(input.with_segments(Vec::new()))
         })
+    }
+
+    /// Learns bzip2's offsets now, so that forked processes inherit them.
+    fn _learn_offsets(&self, py: Python<'_>) -> PyResult<()> {
+        let input = &self.format()?.input;
+        released(py, || input.survey_for_any_part())
+    }
+
+    /// For a caller that drops the keys: it never takes a pass to learn them.
+    fn _without_keys<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, Self>> {
+        Self::derive_with(slf, |input| Ok(input.without_keys()))
     }
 
     fn _sequence_header<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
@@ -308,6 +324,7 @@ impl FileFormat {
             samples: input.samples.clone(),
             checkpoints: input.checkpoint_path().map(Into::into),
             shares: input.shares.clone(),
+            learnt: released(py, || input.learnt())?,
             storage: input.spec.storage.options(),
         };
         Ok(PyBytes::new(py, &serde_json::to_vec(&plan).map_err(Error::invalid)?))
@@ -317,7 +334,8 @@ impl FileFormat {
         let plan: Plan = serde_json::from_slice(plan).map_err(Error::invalid)?;
         let (mut spec, _) = options::parse(options.py(), plan.kind, Some(options))?;
         spec.storage = Storage::new(plan.storage)?;
-        let mut input = Input::new(spec.into(), plan.segments, plan.checkpoints.map(Into::into));
+        let mut input = Input::new(spec.into(), plan.segments, plan.checkpoints.map(Into::into))
+            .knowing(plan.learnt);
         (input.samples, input.shares) = (plan.samples, plan.shares);
         self.set(
             Format { input: input.into(), with_path: plan.with_path, kind: plan.kind },

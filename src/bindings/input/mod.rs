@@ -43,8 +43,8 @@ fn warn_of_skipped(py: Python<'_>, skipped: &Skipped) -> PyResult<()> {
     let Some(first) = &skipped.first else { return Ok(()) };
     let cause = first.cause().split(';').next().unwrap_or_default();
     let place = first.path().unwrap_or_default().display();
-    let offset = first.offset().unwrap_or_default();
-    let message = format!("skipping bad records, first in {place} at offset {offset}: {cause}");
+    let offset = first.offset().map(|offset| format!(" at offset {offset}")).unwrap_or_default();
+    let message = format!("skipping bad records, first in {place}{offset}: {cause}");
     py.import("warnings")?.call_method1("warn", (message, py.get_type::<PyUserWarning>()))?;
     Ok(())
 }

@@ -210,7 +210,13 @@ impl<'py> Options<'py> {
         pattern.iter().for_each(|pattern| self.decides_records("record_start", pattern));
         Ok(TextLayout {
             record_start: pattern
-                .map(|pattern| RecordStart::new(&pattern, limits.max_record_size))
+                .map(|pattern| {
+                    RecordStart::new(
+                        &pattern,
+                        delimiter.as_ref().map(Delimiter::bytes),
+                        limits.max_record_size,
+                    )
+                })
                 .transpose()?,
             separator: (kind == Kind::KeyValueText)
                 .then(|| self.separator(&encoding))

@@ -1,6 +1,7 @@
 //! The `RecordReader`: hands over, a record or a batch at a time, what a scan has made ready.
 
 use std::collections::VecDeque;
+use std::ffi::OsString;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, TryLockError};
 use std::time::Duration;
@@ -142,24 +143,31 @@ impl RecordReader {
         Some(tuple)
     }
 
-    /// Waits until `wanted` records are buffered, or the input ends.
+    /// Waits until `wanted` records are buffered, or the input ends, or only a fault follows some.
     fn fill(&self, py: Python<'_>, wanted: usize) -> PyResult<()> {
         loop {
+            // Also after the last wait. A signal that came during it would otherwise be handled
+            // with the records counted as handed over, but not yet in the caller's hands.
+            py.check_signals()?;
             let (closed, enough, ended, exhausted) = {
                 let cursor = self.cursor.get(py);
                 (cursor.closed, cursor.buffered() >= wanted, cursor.scan_ended, cursor.exhausted())
             };
             if closed && !exhausted {
                 return Err(PyValueError::new_err("the reader is closed"));
-            } else if enough || ended {
+            } else if enough || ended || self.holds_records_before_a_fault(py) {
                 return Ok(());
             } else if self.process != process_id() {
                 let message = "this reader was opened before a fork; open another in this process";
                 return Err(PyRuntimeError::new_err(message));
             }
-            py.check_signals()?;
             self.queue_one(py)?;
         }
+    }
+
+    fn holds_records_before_a_fault(&self, py: Python<'_>) -> bool {
+        self.cursor.get(py).buffered() > 0
+            && self.scan.try_lock().is_ok_and(|scan| scan.as_ref().is_some_and(Scan::has_failed))
     }
 
     fn queue_one(&self, py: Python<'_>) -> PyResult<()> {
@@ -212,13 +220,7 @@ impl RecordReader {
 
     /// The next `size` records, or one delivery's worth. Those before a fault come before it.
     pub fn pieces(&self, py: Python<'_>, size: Option<usize>) -> PyResult<Vec<Piece>> {
-        if let Err(error) = self.fill(py, size.unwrap_or(1)) {
-            let has_failed =
-                self.scan.try_lock().is_ok_and(|scan| scan.as_ref().is_some_and(Scan::has_failed));
-            if !has_failed || self.cursor.get(py).buffered() == 0 {
-                return Err(error);
-            }
-        }
+        self.fill(py, size.unwrap_or(1))?;
         let (mut cursor, mut pieces) = (self.cursor.get(py), Vec::new());
         let mut left = size.unwrap_or(usize::MAX);
         while left > 0
@@ -321,7 +323,7 @@ impl RecordReader {
         };
         let mut growth = cursor.start.growth.clone();
         if let (Some(growth), Some(current)) = (&mut growth, &cursor.current) {
-            growth.last_size = Some(current.value.batch.size_of(cursor.next - 1));
+            growth.note_last(&current.value.batch, cursor.next - 1);
         }
         drop(cursor);
         let state = input.state(Place { bookmark, growth })?;
@@ -346,11 +348,16 @@ impl RecordReader {
     }
 
     /// The file and the offset of the last record handed over.
-    fn _location<'py>(&self, py: Python<'py>) -> (Option<Bound<'py, PyString>>, Option<u64>) {
+    fn _location(&self, py: Python<'_>) -> PyResult<(Option<OsString>, Option<u64>)> {
         let cursor = self.cursor.get(py);
-        let last = cursor.current.as_ref().map(|current| &*current.value);
-        last.map(|ready| (path_object(py, &ready.file.path), ready.batch.offset(cursor.next - 1)))
-            .unzip()
+        let Some(Delivery { value, segment, .. }) = &cursor.current else {
+            return Ok((None, None));
+        };
+        let (path, segment) = (value.file.path.clone(), *segment);
+        let Position { offset, .. } = value.batch.position_before(cursor.next - 1);
+        drop(cursor);
+        let input = &self.demand.format.input;
+        Ok((Some(path), Some(released(py, || input.true_offset(segment, offset))?)))
     }
 
     /// Writes each remaining record to a binary file as one line.

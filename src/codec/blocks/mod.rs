@@ -8,6 +8,7 @@ pub use hadoop::compress;
 pub use lz4::{Lz4, MAGIC as LZ4_MAGIC};
 pub use snappy::Snappy;
 
+use super::signature::Signature;
 use super::stored::Stored;
 use super::unpack::{Step, Unpack};
 use super::{Codec, copy_some};
@@ -55,7 +56,8 @@ enum Stream<C: BlockCodec> {
 
 impl<C: BlockCodec> Unpack for Blockwise<C> {
     fn recognises(&self, head: &[u8]) -> bool {
-        C::is_frame(head) || hadoop::is_plausible(head)
+        C::is_frame(head)
+            || hadoop::is_plausible(head) && Signature::by_magic_number(head).is_none()
     }
 
     fn step(&mut self, stored: &mut dyn Stored, out: &mut [u8]) -> Result<Step> {

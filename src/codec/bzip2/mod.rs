@@ -123,7 +123,7 @@ impl Bzip2 {
         bits_at(bytes, bit, count).ok_or_else(truncated)
     }
 
-    /// Reads one header, block or trailer; false at the end. After an error nothing has changed.
+    /// Reads one header, block or trailer; false at the end. After an error it can be tried again.
     fn read_item(&mut self) -> Result<bool> {
         match &self.expected {
             Expected::HeaderOrEnd => return self.read_header(),
@@ -151,6 +151,11 @@ impl Bzip2 {
     }
 
     fn read_header(&mut self) -> Result<bool> {
+        if self.bit > 0 {
+            let skipped = self.stored.skip_padding();
+            self.bit = 8 * self.stored.position();
+            skipped?;
+        }
         let head = self.stored.peek(HEAD_SIZE)?;
         let level = match head.strip_prefix(MAGIC) {
             _ if head.is_empty() => return Ok(false),

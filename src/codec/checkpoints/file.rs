@@ -64,11 +64,16 @@ impl IndexWriter {
     pub fn finish(self, entries: &[Entry]) -> Result<IndexReader> {
         let (path, mut tail) = (self.windows.path.clone(), self.windows.lock());
         let mut rest = serde_json::to_vec(entries).map_err(std::io::Error::from)?;
-        let (windows_end, windows_checksum) = (tail.size, tail.checksum.clone().finalize().into());
-        let footer = [windows_end, windows_checksum, crc32fast::hash(&rest).into()];
-        rest.extend(footer.map(u64::to_le_bytes).as_flattened());
+        let footer = Footer {
+            windows_end: tail.size,
+            table_end: tail.size + rest.len() as u64,
+            windows_checksum: tail.checksum.clone().finalize().into(),
+            table_checksum: crc32fast::hash(&rest).into(),
+        };
+        let stored = [footer.windows_end, footer.windows_checksum, footer.table_checksum];
+        rest.extend(stored.map(u64::to_le_bytes).as_flattened());
         tail.file.write_all(&rest).in_file(&path)?;
-        Ok(IndexReader { file: self.draft.commit()?, path, windows_end, windows_checksum })
+        Ok(IndexReader { file: self.draft.commit()?, path, footer })
     }
 }
 
@@ -89,40 +94,52 @@ impl WindowWriter {
     }
 }
 
+/// Where an index's parts end, and their checksums. It tells one index from another.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Footer {
+    windows_end: u64,
+    table_end: u64,
+    windows_checksum: u64,
+    table_checksum: u64,
+}
+
 pub struct IndexReader {
     file: File,
     path: PathBuf,
-    windows_end: u64,
-    windows_checksum: u64,
+    pub footer: Footer,
 }
 
 impl IndexReader {
-    /// Reads and verifies the table, but not the windows.
-    pub fn open(path: &Path) -> Result<Option<(Self, Vec<Entry>)>> {
+    /// Reads only the footer.
+    pub fn open(path: &Path) -> Result<Option<Self>> {
         let Some(file) = FORMAT.open(path)? else { return Ok(None) };
         let size = file.metadata().in_file(path)?.len();
-        let mut index = Self { file, path: path.to_owned(), windows_end: 0, windows_checksum: 0 };
+        let index = Self { file, path: path.to_owned(), footer: Footer::default() };
         let table_end = size.checked_sub(FOOTER_SIZE).ok_or_else(|| index.damaged())?;
-        let footer = index.read(table_end..size)?;
+        let stored = index.read(table_end..size)?;
         let [windows_end, windows_checksum, table_checksum] =
-            [0, 1, 2].map(|field| u64::from_le_bytes(footer.as_chunks().0[field]));
-        (index.windows_end, index.windows_checksum) = (windows_end, windows_checksum);
+            [0, 1, 2].map(|field| u64::from_le_bytes(stored.as_chunks().0[field]));
         if !(OwnFormat::HEADER_SIZE..table_end).contains(&windows_end) {
             return Err(index.damaged());
         }
-        index.verify(windows_end..table_end, table_checksum)?;
-        let table = index.read(windows_end..table_end)?;
-        let entries = serde_json::from_slice(&table).map_err(|_| index.damaged())?;
-        Ok(Some((index, entries)))
+        let footer = Footer { windows_end, table_end, windows_checksum, table_checksum };
+        Ok(Some(Self { footer, ..index }))
+    }
+
+    /// Reads and verifies the table.
+    pub fn entries(&self) -> Result<Vec<Entry>> {
+        let Footer { windows_end, table_end, table_checksum, .. } = self.footer;
+        self.verify(windows_end..table_end, table_checksum)?;
+        serde_json::from_slice(&self.read(windows_end..table_end)?).map_err(|_| self.damaged())
     }
 
     pub fn verify_windows(&self) -> Result<()> {
-        self.verify(OwnFormat::HEADER_SIZE..self.windows_end, self.windows_checksum)
+        self.verify(OwnFormat::HEADER_SIZE..self.footer.windows_end, self.footer.windows_checksum)
     }
 
     pub fn read_window(&self, Window { offset, length }: Window) -> Result<Vec<u8>> {
         let end = offset.saturating_add(length.into());
-        if end > self.windows_end {
+        if end > self.footer.windows_end {
             return Err(self.damaged());
         }
         let (stored, mut history) = (self.read(offset..end)?, Vec::new());

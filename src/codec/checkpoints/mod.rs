@@ -8,11 +8,11 @@ mod survey;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-use self::file::{IndexReader, IndexWriter, Window};
+use self::file::{Footer, IndexReader, IndexWriter, Window};
 pub(super) use self::guard::SPAN;
 use self::guard::{Guard, Recorder};
 use super::{Anchor, Codec, Start};
@@ -20,10 +20,18 @@ use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::parallel::{Ordered, Workers};
 use crate::storage::{Access, FileInfo, FileKind, ReadAt, Storage, platform, scheme};
 
+/// How many tables a process keeps for `reopen`.
+const TABLES_KEPT: usize = 4;
+
 #[derive(Clone)]
 pub struct Checkpoints {
     index: Arc<IndexReader>,
-    files: Arc<BTreeMap<OsString, Arc<Entry>>>,
+    table: Arc<Table>,
+}
+
+struct Table {
+    files: BTreeMap<OsString, Arc<Entry>>,
+    cuts_fingerprint: u32,
 }
 
 /// The checkpoints of one file.
@@ -59,6 +67,16 @@ struct Point {
 }
 
 impl Checkpoints {
+    pub fn supports(codec: Codec) -> bool {
+        matches!(codec, Codec::Gzip | Codec::Bzip2 | Codec::Zstd)
+    }
+
+    /// gzip and bzip2 have a checkpoint shortly before any byte, whereas a frame of another codec
+    /// can be as long as its file.
+    pub fn lie_near_any_byte(codec: Codec) -> bool {
+        matches!(codec, Codec::Gzip | Codec::Bzip2)
+    }
+
     /// The index at `path` if it is sound and knows every file as it is now; otherwise a new one,
     /// made by decoding and verifying them all, and saved there.
     pub fn open_or_build(
@@ -80,19 +98,55 @@ impl Checkpoints {
 
     /// `None` if there is no index at `path` that this release can use.
     pub fn open(path: &Path) -> Result<Option<Self>> {
-        Ok(IndexReader::open(path)?.map(|(index, entries)| Self::new(index, entries)))
+        let Some(index) = IndexReader::open(path)? else { return Ok(None) };
+        let entries = index.entries()?;
+        Ok(Some(Self::new(index, entries)))
+    }
+
+    /// Like `open`, but does not read a table that this process read lately. Each task opens the
+    /// index anew, and a table lists every file, so a job would take quadratic time.
+    pub fn reopen(path: &Path) -> Result<Option<Self>> {
+        // Only ever tried, never waited for: a fork could leave it locked.
+        static RECENT: Mutex<Vec<(Footer, Arc<Table>)>> = Mutex::new(Vec::new());
+        let Some(index) = IndexReader::open(path)? else { return Ok(None) };
+        let footer = index.footer;
+        let kept = RECENT.try_lock().ok().and_then(|recent| {
+            recent.iter().find(|(read_with, _)| *read_with == footer).map(|kept| kept.1.clone())
+        });
+        if let Some(table) = kept {
+            return Ok(Some(Self { index: index.into(), table }));
+        }
+        let entries = index.entries()?;
+        let opened = Self::new(index, entries);
+        if let Ok(mut recent) = RECENT.try_lock() {
+            recent.truncate(TABLES_KEPT - 1);
+            recent.insert(0, (footer, opened.table.clone()));
+        }
+        Ok(Some(opened))
+    }
+
+    /// Differs between two indexes that would put the borders of splits in different places.
+    pub fn cuts_fingerprint(&self) -> u32 {
+        self.table.cuts_fingerprint
     }
 
     /// `None` unless this very version of the file was indexed.
     pub fn of(&self, file: &FileInfo) -> Option<FileCheckpoints> {
-        let entry = self.files.get(&file.path)?;
+        let entry = self.table.files.get(&file.path)?;
         entry.stamp.file.check_unchanged(file, false).ok()?;
         Some(FileCheckpoints { index: self.index.clone(), entry: entry.clone() })
     }
 
     fn new(index: IndexReader, entries: Vec<Entry>) -> Self {
         let by_path = |entry: Entry| (entry.stamp.file.path.clone(), Arc::new(entry));
-        Self { index: Arc::new(index), files: Arc::new(entries.into_iter().map(by_path).collect()) }
+        let mut cuts = crc32fast::Hasher::new();
+        for entry in entries.iter().filter(|entry| entry.stamp.codec == Codec::Zstd.name()) {
+            let points = entry.points.iter().map(|point| point.anchor.decoded);
+            points.chain([entry.decoded_size]).for_each(|cut| cuts.update(&cut.to_le_bytes()));
+        }
+        let files = entries.into_iter().map(by_path).collect();
+        let table = Table { files, cuts_fingerprint: cuts.finalize() };
+        Self { index: index.into(), table: table.into() }
     }
 
     fn open_if_current(
@@ -100,7 +154,7 @@ impl Checkpoints {
         wanted: &BTreeMap<&OsStr, (Stamp, Codec)>,
     ) -> Result<Option<Self>> {
         let Some(saved) = Self::open(path)? else { return Ok(None) };
-        let stamp_of = |path: &OsStr| saved.files.get(path).map(|entry| &entry.stamp);
+        let stamp_of = |path: &OsStr| saved.table.files.get(path).map(|entry| &entry.stamp);
         if wanted.iter().any(|(path, (stamp, _))| stamp_of(path) != Some(stamp)) {
             return Ok(None);
         }
@@ -199,13 +253,8 @@ impl FileCheckpoints {
         &points[points.partition_point(|point| point.anchor.decoded < decoded)..]
     }
 
-    /// The first good place for a split's border. gzip and bzip2 have a checkpoint shortly before
-    /// any byte, whereas a frame of another codec can be as long as its file.
-    pub fn cut_at_or_after(&self, decoded: u64) -> u64 {
-        let Entry { stamp, decoded_size, .. } = &*self.entry;
-        if decoded == 0 || [Codec::Gzip, Codec::Bzip2].map(Codec::name).contains(&&*stamp.codec) {
-            return decoded;
-        }
-        self.points_from(decoded).first().map_or(*decoded_size, |point| point.anchor.decoded)
+    /// The first checkpoint at or after a decoded byte, or else the file's end.
+    pub fn first_from(&self, decoded: u64) -> u64 {
+        self.points_from(decoded).first().map_or(self.decoded_size(), |point| point.anchor.decoded)
     }
 }

@@ -75,7 +75,7 @@ fn survey_gzip(mut stored: Buffered, windows: &WindowWriter) -> Result<(u64, Vec
             let (written, stop) = finder.advance(&mut stored, &mut buffer)?;
             decoded += written as u64;
             match stop {
-                Stop::MemberEnd => break,
+                Stop::MemberEnd => break stored.skip_padding()?,
                 Stop::BlockStart { unused_bits } if decoded >= last(&points) + WINDOW_SPACING => {
                     let anchor =
                         Anchor { stored_bit: 8 * stored.position() - unused_bits, decoded };

@@ -70,7 +70,7 @@ fn every_checkpoint_leads_to_the_rest_of_the_file() {
 fn zstd_is_cut_at_its_frames() {
     let indexed = Indexed::new(Codec::Zstd, &compress(Codec::Zstd, prose(250, 2).chunks(100)));
     let points = indexed.build().unwrap().of(&indexed.listed()).unwrap();
-    assert_eq!([0, 1, 100, 101, 201].map(|at| points.cut_at_or_after(at)), [0, 100, 100, 200, 250]);
+    assert_eq!([1, 100, 101, 201].map(|at| points.first_from(at)), [100, 100, 200, 250]);
 }
 
 #[test]

@@ -145,7 +145,7 @@ fn no_flipped_bit_gets_past_a_checksum() {
 #[test]
 fn trailing_junk_is_corrupt_after_the_whole_text_and_stays_so() {
     for codec in codecs() {
-        for junk in [&b"\n"[..], b"\0\0\0", b"some more lines\n"] {
+        for junk in [&b"\n"[..], b"\0\0\0!", b"some more lines\n"] {
             let stored = [&compress(codec, [&b"a\nb\n"[..]])[..], junk].concat();
             let mut decoder = open(codec, file(&stored), Start::Beginning, 2);
             let (got, outcome) = drain(&mut *decoder, 100);

@@ -1,6 +1,7 @@
 //! The start of a SequenceFile.
 
 use crate::codec::Codec;
+use crate::codec::signature::Signature;
 use crate::error::{Error, Result};
 use crate::record::value::Fields;
 use crate::record::writable::Writable;
@@ -27,7 +28,9 @@ impl Header {
     /// `None` if `head` is too short to tell.
     pub fn parse(head: &[u8], at_end: bool) -> Result<Option<Self>> {
         if !head.starts_with(MAGIC) && (at_end || !MAGIC.starts_with(head)) {
-            return Err(Error::corrupt("not a SequenceFile: it does not start with \"SEQ\""));
+            let found = Signature::of(head).map(|signature| format!("it is {signature}"));
+            let cause = found.unwrap_or("it does not start with \"SEQ\"".into());
+            return Err(Error::corrupt(format!("not a SequenceFile: {cause}")));
         }
         if let Some(version) = head.get(MAGIC.len()).filter(|&&version| version != VERSION) {
             let cause = format!("SequenceFile version {version}; only version {VERSION} is read");

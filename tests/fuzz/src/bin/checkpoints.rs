@@ -43,7 +43,7 @@ libfuzzer_sys::fuzz_target!(|input: (u32, Damage, Damage)| {
 
     let outcome = Checkpoints::open(index.path()).and_then(|saved| {
         let Some(points) = saved.and_then(|saved| saved.of(&SAMPLE.file)) else { return Ok(0) };
-        let start = points.start_before(points.cut_at_or_after(decoded.into()))?;
+        let start = points.start_before(points.first_from(decoded.into()))?;
         let source = Source::File(SAMPLE.stored.clone());
         Codec::Gzip.decoder(source, start, u64::MAX, &Workers::new(Some(1)))?.read(&mut [0; 999])
     });

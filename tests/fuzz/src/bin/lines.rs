@@ -4,13 +4,15 @@
 
 use std::sync::LazyLock;
 
+use mrformats::codec::signature::Signature;
 use mrformats::input::Bookmark;
 use mrformats::record::encoding::Encoding;
 use mrformats::record::lines::RecordStart;
 use mrformats_fuzz::{Reading, Record, read, read_splits, text_layout};
 
 const MARK: &[u8] = "\u{feff}".as_bytes();
-static HASH: LazyLock<RecordStart> = LazyLock::new(|| RecordStart::new("#", 1 << 20).unwrap());
+static HASH: LazyLock<RecordStart> =
+    LazyLock::new(|| RecordStart::new("#", None, 1 << 20).unwrap());
 
 /// With `joined`, only a line that starts with `#` starts a record.
 fn model(text: &[u8], ends: &[&[u8]], joined: bool) -> Vec<Record> {
@@ -47,10 +49,11 @@ libfuzzer_sys::fuzz_target!(|input: (Reading, u8, bool, Vec<u8>, [u16; 4], &[u8]
     let (input, _file) = reading.input(layout, text);
     let (records, is_sound) = read(&input, Bookmark::default());
     assert_eq!(read_splits(&input, &borders), (records.clone(), is_sound));
-    if is_sound {
-        assert_eq!(input.count().unwrap().0, records.len() as u64);
-    }
-    if encoding.unit() > 1 || text.starts_with(MARK) {
+    let count = input.count().ok().map(|(count, _)| count);
+    assert_eq!(count, is_sound.then_some(records.len() as u64));
+    let may_be_refused = Signature::of(text).is_some()
+        || matches!(text, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, 0, 0xfe, 0xff, ..]);
+    if encoding.unit() > 1 || text.starts_with(MARK) || may_be_refused {
         return;
     }
 
