@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::time::{Duration, UNIX_EPOCH};
 
 use pyo3::prelude::*;
 
@@ -52,6 +53,18 @@ impl PyStorage {
     fn remove(&self, py: Python<'_>, paths: Vec<OsString>) -> PyResult<()> {
         let Some(first) = paths.first() else { return Ok(()) };
         released(py, || self.0.store(first)?.remove(&paths))
+    }
+
+    /// `deadline` is in seconds since 1970.
+    fn remove_before(&self, py: Python<'_>, paths: Vec<OsString>, deadline: u64) -> PyResult<bool> {
+        let Some(first) = paths.first() else { return Ok(true) };
+        let deadline = UNIX_EPOCH + Duration::from_secs(deadline);
+        released(py, || self.0.store(first)?.remove_before(&paths, deadline))
+    }
+
+    /// Makes an empty file as a writer would: in a job's folder, as an open upload.
+    fn create_empty(&self, py: Python<'_>, path: OsString) -> PyResult<()> {
+        released(py, || self.0.store(&path)?.create(&path)?.finish())
     }
 
     fn make_folder(&self, py: Python<'_>, path: OsString) -> PyResult<()> {

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::{Access, FileInfo, ReadAt, Sink};
 use crate::error::{Error, Result};
@@ -40,6 +41,12 @@ pub trait Store: Send + Sync {
     /// Deletes those that exist, and where folders are real, all that is in them.
     fn remove(&self, paths: &[OsString]) -> Result<()> {
         paths.iter().try_for_each(|path| unsupported(path))
+    }
+
+    /// Deletes with requests that the store itself refuses if they reach it after `deadline`.
+    /// Returns false if any was refused or failed, or if the store has no such requests.
+    fn remove_before(&self, _paths: &[OsString], _deadline: SystemTime) -> Result<bool> {
+        Ok(false)
     }
 
     /// Makes a folder and any above it, unless they exist.

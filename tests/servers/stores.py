@@ -8,6 +8,7 @@ import base64
 import getpass
 import json
 import os
+import shutil
 import string
 import tempfile
 from contextlib import contextmanager
@@ -27,12 +28,14 @@ class S3:
 
     def __init__(self, port, bucket="bucket"):
         import boto3
+        from botocore.config import Config
 
+        many = Config(max_pool_connections=128)
         self.port, self.bucket, self.root = port, bucket, f"s3://{bucket}"
         self.endpoint = f"http://127.0.0.1:{port}"
         self.keys = {"aws_access_key_id": self.key, "aws_secret_access_key": self.secret}
         self.options = {"endpoint_url": self.endpoint, **self.keys}
-        self.client = boto3.client("s3", region_name="us-east-1", **self.options)
+        self.client = boto3.client("s3", region_name="us-east-1", config=many, **self.options)
         self.client.create_bucket(Bucket=bucket)
 
     def put(self, name, data):
@@ -79,7 +82,9 @@ def minio():
         except (URLError, OSError):
             return False
 
-    with tempfile.TemporaryDirectory() as folder:
+    # MinIO syncs every write, which on a disk is most of a small request's time.
+    is_roomy = os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free > 4 << 30
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if is_roomy else None) as folder:
         settings = {"ROOT_USER": S3.key, "ROOT_PASSWORD": S3.secret, "BROWSER": "off"}
         settings |= {"UPDATE": "off", "CALLHOME_ENABLE": "off", "API_ODIRECT": "off"}
         env = {"HOME": folder, "PATH": os.environ["PATH"]}

@@ -62,8 +62,9 @@ class HdfsCommitter(RemoteCommitter):
         return folder
 
     def close_attempt(self, task: int, attempt: int, folder: str, files: Sequence[str]) -> None:
-        self._check_running()
-        if not self._store.stat(f"{folder}/{_MARK}"):
+        is_open = self._store.stat(f"{folder}/{_MARK}")
+        self._check_running()  # Second, since a job that ends this one removes the mark too.
+        if not is_open:
             raise self._aborted_error(task, attempt)
         while not self._rename_if_free(folder, self._closed(task, attempt)):
             self._store.remove([self._closed(task, attempt)])
@@ -79,8 +80,9 @@ class HdfsCommitter(RemoteCommitter):
             if not self._rename_if_free(closed, committed):
                 self._store.remove([closed])
             return
+        is_committed = self._store.stat(committed)
         self._check_running()
-        if not self._store.stat(committed):
+        if not is_committed:
             raise self._not_closed_error(task, attempt)
 
     def abort_task(self, task: int, attempt: int = 0) -> None:
@@ -96,9 +98,10 @@ class HdfsCommitter(RemoteCommitter):
         self._store.copy_permissions(self.path, output)
         displaced = f"{self._staging}/displaced"
         while not self._rename_if_free(output, self.path):
-            if self._check_target():
-                self._store.remove([displaced])
-                self._store.rename(self.path, displaced)
+            with suppress(FileNotFoundError):  # Another job has just moved the old output away.
+                if self._check_target():
+                    self._store.remove([displaced])
+                    self._store.rename(self.path, displaced)
         for staging in self._jobs():
             with suppress(OSError):  # Another user's job is no reason to fail.
                 self._clear(staging)
@@ -113,7 +116,11 @@ class HdfsCommitter(RemoteCommitter):
             return False
         if not (self._overwrite and found[1]):
             raise self._exists_error()
-        if not self._store.stat(f"{self.path}/{SUCCESS}") and self._store.children(self.path):
+        try:  # One listing, since between two requests another job may replace the folder.
+            paths = [path for path, _, _ in self._store.children(self.path)]
+        except FileNotFoundError:
+            return False
+        if paths and f"{self.path}/{SUCCESS}" not in paths:
             raise self._exists_error()
         return True
 

@@ -151,13 +151,18 @@ class LocalCommitter(FileOutputCommitter):
 
     def _check_target(self) -> None:
         target = self._target
-        if not os.path.lexists(target):
-            return
-        if not (self._overwrite and target.is_dir()):
-            raise self._exists_error()
-        names = os.listdir(target)
-        if names and SUCCESS not in names:
-            raise self._exists_error()
+        while True:  # Round again only if another job replaced the folder while it was listed.
+            try:
+                found = target.lstat()
+                if not (self._overwrite and stat.S_ISDIR(found.st_mode)):
+                    raise self._exists_error()
+                names = os.listdir(target)
+                if not names or SUCCESS in names:
+                    break
+                if os.path.samestat(found, target.lstat()):
+                    raise self._exists_error()
+            except (FileNotFoundError, NotADirectoryError):
+                return
         if os.path.ismount(target):
             cause = "a mount point cannot be replaced; write to a folder inside it"
             raise OSError(errno.EBUSY, cause, self.path)
@@ -177,7 +182,8 @@ class LocalCommitter(FileOutputCommitter):
                 if exchange_folders(output, self._target):
                     return
                 _remove(self._staging / "displaced")
-                self._target.rename(self._staging / "displaced")
+                with suppress(FileNotFoundError):  # Another job has just moved it away.
+                    self._target.rename(self._staging / "displaced")
             if _rename_if_free(output, self._target):
                 return
 

@@ -8,10 +8,14 @@ until the job completes it. The state is in `_pending/` inside the output:
     JOB/attempts/A/NAME   a receipt with which to complete one upload
     JOB/closed/T-A        the receipts of attempt A of task T, once it is whole
     JOB/committed/T       a copy of that, which only the first attempt can write
-    claim                 the job that is committing, which only one can write
+    JOB/success/*         a receipt with which to complete `_SUCCESS`
+    TOKEN.held, .beat     the lease, without which nothing in the output is changed
     journal               while objects are changing: which are ours, and what was there before
 
-No store can tell a dead job from a slow one, so the first job to commit ends all the others.
+Readers rely on this: if parts may be mixed or missing, there is a journal and no `_SUCCESS`.
+
+Only a job that is committing shows that it is alive, so a commit first ends all other jobs. That
+aborts their uploads, and `_SUCCESS` is an upload too, so one that lost its lease adds nothing.
 """
 
 from __future__ import annotations
@@ -25,11 +29,13 @@ from contextlib import suppress
 from typing import Any
 
 from .committer import SUCCESS
+from .lease import PRESENT, Lease, Leases
 from .remote import RemoteCommitter
 
-_PENDING = "_pending"  # The native writer knows this name, and "attempts" and "started".
+_PENDING = "_pending"  # The native writer knows this, "attempts", "started" and "success".
 _STATE_VERSION = 1
 _READS_AT_ONCE = 16
+_MOST_LISTINGS = 5
 
 
 class ObjectStoreCommitter(RemoteCommitter):
@@ -48,25 +54,34 @@ class ObjectStoreCommitter(RemoteCommitter):
         return f"{self.path}/{_PENDING}/journal"
 
     @property
-    def _claim(self) -> str:
-        return f"{self.path}/{_PENDING}/claim"
+    def _leases(self) -> Leases:
+        return Leases(self._store, f"{self.path}/{_PENDING}", self.path)
 
     def check_output_specs(self) -> None:
         self._survey()
 
     def _begin(self) -> None:
-        self._store.remove([self._claim])  # One from before this job is taken to be a dead job's.
-        self._store.write(self._running, b"")
+        # A commit that has not seen this job must be over before it uploads anything: on Azure,
+        # completing a file discards the blocks that others have sent for it.
+        try:
+            self._store.write(self._running, PRESENT)
+            if self._leases.wait_until_free():
+                self._survey()
+        except BaseException:
+            with suppress(OSError):
+                self._store.remove([self._running])
+            raise
 
     def open_attempt(self, task: int, attempt: int) -> str:
         self._check_running()
         folder = f"{self._staging}/attempts/{task}-{attempt}-{os.urandom(6).hex()}"
-        self._store.write(f"{folder}.open", b"")
+        self._store.write(f"{folder}.open", PRESENT)
         return folder
 
     def close_attempt(self, task: int, attempt: int, folder: str, files: Sequence[str]) -> None:
-        self._check_running()
-        if not self._store.stat(f"{folder}.open"):
+        is_open = self._store.stat(f"{folder}.open")
+        self._check_running()  # Second, since a job that ends this one removes the mark too.
+        if not is_open:
             raise self._aborted_error(task, attempt)
         state = _encode(folder=folder.rpartition("/")[2], files=list(files))
         self._store.write(self._closed(task, attempt), state)
@@ -77,24 +92,25 @@ class ObjectStoreCommitter(RemoteCommitter):
             self._clear(self._staging)
 
     def commit_task(self, task: int, attempt: int = 0) -> None:
-        self._check_running()
         committed = f"{self._staging}/committed/{task}"
-        if self._store.read(committed) is not None:
-            return
+        is_committed = self._store.read(committed) is not None
         state = self._store.read(self._closed(task, attempt))
+        self._check_running()
+        if is_committed:
+            return
         if state is None:
             raise self._not_closed_error(task, attempt)
         self._write_if_absent(committed, state)
 
-    def _write_if_absent(self, path: str, data: bytes) -> None:
+    def _write_if_absent(self, path: str, data: bytes) -> bool:
         conditional = "disabled" not in (
             self._storage_options.get(key) for key in ("conditional_put", "aws_conditional_put")
         )
-        with suppress(FileExistsError):
+        try:
             self._store.write(path, data, replace=not conditional)
-
-    def _has_claim(self) -> bool:
-        return self._store.read(self._claim) == self._job_id.encode()
+        except FileExistsError:
+            return False
+        return True
 
     def abort_task(self, task: int, attempt: int = 0) -> None:
         # Receipts stay: this attempt may have been committed by a call whose reply was lost.
@@ -107,60 +123,98 @@ class ObjectStoreCommitter(RemoteCommitter):
         self.discard_attempt(prefix)
 
     def _publish(self) -> None:
-        self._write_if_absent(self._claim, self._job_id.encode())
-        if not self._has_claim():
-            raise self._lost_error()
-        self._check_running()
         receipts = self._committed_receipts()
-        self._survey()
-        # Each job ends the others before it checks on itself, so two cannot both go on.
-        for path, is_folder, _ in self._store.children(f"{self.path}/{_PENDING}"):
-            if is_folder and path != self._staging:
-                self._clear(path)
-        self._check_running()
+        with self._leases.hold() as lease:
+            self._check_running()
+            self._survey()  # A job that may not publish ends no other.
+            self._end_other_jobs(lease)
+            try:
+                self._replace_output(lease, receipts)
+            finally:
+                with suppress(OSError):  # What is not tidied up now, `_end` tries again.
+                    self._clear(self._staging)
+                    self._settle_journal(lease)
+
+    def _end_other_jobs(self, lease: Lease) -> None:
+        entries = self._store.children(f"{self.path}/{_PENDING}")
+        others = [path for path, is_folder, _ in entries if is_folder and path != self._staging]
+        lease.remove([f"{staging}/running" for staging in others])
+        for staging in others:
+            self._clear(staging)
+
+    def _replace_output(self, lease: Lease, receipts: dict[str, str]) -> None:
         present, earlier = self._survey()
-        ours = sorted({*present, *receipts})
-        self._store.write(self._journal, _encode(job=self._job_id, ours=ours, earlier=earlier))
-        self._remove([SUCCESS] if SUCCESS in present else [])
+        journal = _encode(job=self._job_id, ours=sorted({*present, *receipts}), earlier=earlier)
+        lease.confirm()
+        # Conditional, so that if the request is late it does not replace a successor's journal.
+        if not self._write_if_absent(self._journal, journal):
+            lease.confirm()
+            self._store.write(self._journal, journal)
+        self._remove(lease, [SUCCESS] if SUCCESS in present else [])
+        lease.confirm()
         self._store.settle(list(receipts.values()), publish=True)
-        self._remove([name for name in present if name not in receipts and name != SUCCESS])
+        self._remove(lease, [name for name in present if name not in receipts and name != SUCCESS])
         self._check_running()
-        self._store.write(f"{self.path}/{SUCCESS}", b"")
+        self._write_success(lease)
+
+    def _write_success(self, lease: Lease) -> None:
+        # Begun only now: S3 may let the delete of the old one win over an upload begun before it.
+        receipt = f"{self._staging}/success/{os.urandom(6).hex()}"
+        self._store.create_empty(receipt)
+        lease.confirm()
+        self._store.settle([receipt], publish=True)
+        lease.confirm()  # Otherwise the `_SUCCESS` that is there may be a successor's.
 
     def _end(self) -> None:
         self._clear(self._staging)
-        self._settle_journal()
-        if self._has_claim():
-            self._store.remove([self._claim])
+        if self._own_journal():
+            # A job that is committing takes the journal over.
+            with suppress(FileExistsError), self._leases.hold() as lease:
+                self._settle_journal(lease)
 
-    def _settle_journal(self) -> None:
+    def _own_journal(self) -> dict[str, Any] | None:
         journal = self._read(self._journal)
-        if journal is None or journal["job"] != self._job_id:
+        return journal if journal and journal["job"] == self._job_id else None
+
+    def _settle_journal(self, lease: Lease) -> None:
+        if not (journal := self._own_journal()):
             return
         present, earlier = self._files(), journal["earlier"]
         if SUCCESS not in present:
             if any(present.get(name) != mark for name, mark in earlier.items() if name != SUCCESS):
                 return  # Too late to go back. The journal lets a rerun replace what is there.
-            self._remove([n for n in journal["ours"] if n in present and n not in earlier])
+            self._remove(lease, [n for n in journal["ours"] if n in present and n not in earlier])
             if SUCCESS in earlier:
-                self._store.write(f"{self.path}/{SUCCESS}", b"")
-        self._store.remove([self._journal])
+                try:
+                    self._write_success(lease)
+                finally:
+                    self._clear(self._staging)
+        lease.remove([self._journal])
 
     def _survey(self) -> tuple[dict[str, str], dict[str, str]]:
         """The files that the job would replace, and the last whole output. Raises if it may not."""
         present = self._files()
-        found = None if present else self._store.stat(self.path)
-        if found and not found[1]:
-            raise self._exists_error()
-        earlier = present
-        if present and SUCCESS not in present:
-            journal = self._read(self._journal)
-            if journal is None or not present.keys() <= set(journal["ours"]):
-                raise self._exists_error()
-            earlier = journal["earlier"]
-        if earlier and not self._overwrite:
+        for _ in range(_MOST_LISTINGS):
+            earlier = self._last_whole_output(present)
+            if earlier is not None:
+                break
+            # Another job's commit may have ended since the listing, and taken its journal away.
+            listed, present = present, self._files()
+            if present == listed:
+                break
+        if earlier is None or (earlier and not self._overwrite):
             raise self._exists_error()
         return present, earlier
+
+    def _last_whole_output(self, present: dict[str, str]) -> dict[str, str] | None:
+        """`None` if what is there is not the work of jobs."""
+        if not present:
+            found = self._store.stat(self.path)
+            return None if found and not found[1] else present
+        if SUCCESS in present:
+            return present
+        journal = self._read(self._journal)
+        return journal["earlier"] if journal and present.keys() <= set(journal["ours"]) else None
 
     def _files(self) -> dict[str, str]:
         """Each object in the output but the jobs' state, with the mark of its version."""
@@ -187,8 +241,8 @@ class ObjectStoreCommitter(RemoteCommitter):
         self._store.settle(started, publish=False)
         self._store.remove(state)
 
-    def _remove(self, names: Sequence[str]) -> None:
-        self._store.remove([f"{self.path}/{name}" for name in names])
+    def _remove(self, lease: Lease, names: Sequence[str]) -> None:
+        lease.remove([f"{self.path}/{name}" for name in names])
 
     def _read(self, path: str) -> dict[str, Any] | None:
         data = self._store.read(path)

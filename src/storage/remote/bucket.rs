@@ -3,21 +3,26 @@
 use std::ffi::{OsStr, OsString};
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use object_store::client::{HttpClient, HttpRequest, HttpRequestBody};
 use object_store::list::PaginatedListOptions;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStoreExt, PutMode};
+use reqwest::Method;
 
 use super::address::Address;
-use super::cloud::{Client, Cloud, Traffic};
+use super::cloud::{Client, Cloud, Traffic, odd_keys};
 use super::entry;
 use super::read_ahead::{Ranges, RemoteFile};
 use super::runtime::wait;
 use super::upload::{self, Upload};
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::storage::{Access, FileInfo, FileKind, ReadAt, Sink, Store};
+
+const DELETES_AT_ONCE: usize = 32;
 
 pub struct Bucket(Arc<Cloud>);
 
@@ -128,6 +133,15 @@ impl Store for Bucket {
         })
     }
 
+    fn remove_before(&self, paths: &[OsString], deadline: SystemTime) -> Result<bool> {
+        let Some(sender) = self.0.sender_of_signed_urls()? else { return Ok(false) };
+        let objects = paths.iter().map(|url| Object::new(&self.0, url, Traffic::Download));
+        let objects = objects.collect::<Result<Vec<_>>>()?;
+        let deletes = stream::iter(&objects).map(|object| object.delete_before(deadline, &sender));
+        let outcomes = deletes.buffer_unordered(DELETES_AT_ONCE);
+        wait(async { Ok(outcomes.fold(true, async |all, done| all && done.is_some()).await) })
+    }
+
     fn settle_uploads(&self, receipts: &[OsString], publish: bool) -> Result<()> {
         let receipts = receipts.iter().map(|url| Object::new(&self.0, url, Traffic::Upload));
         wait(upload::settle(receipts.collect::<Result<_>>()?, publish))
@@ -156,6 +170,16 @@ impl Object {
 
     pub async fn put(&self, bytes: Vec<u8>, mode: PutMode) -> Result<()> {
         self.cloud.check(self.client.put_opts(&self.key, bytes.into(), mode.into()).await).map(drop)
+    }
+
+    /// Through a signed URL that expires then. `None` if the object may still be there.
+    async fn delete_before(&self, deadline: SystemTime, sender: &HttpClient) -> Option<()> {
+        let left = deadline.duration_since(SystemTime::now()).ok()?;
+        let url = self.client.signed_url(Method::DELETE, &self.key, left).await.ok()?;
+        let mut request = HttpRequest::new(HttpRequestBody::empty());
+        *request.method_mut() = Method::DELETE;
+        *request.uri_mut() = url.as_str().parse().ok()?;
+        sender.execute(request).await.ok()?.status().is_success().then_some(())
     }
 
     async fn has_children(&self) -> Result<bool> {
@@ -196,7 +220,9 @@ impl Ranges for Pinned {
 }
 
 fn key_of(url: &OsStr) -> Result<Path> {
-    Path::parse(Address::parse(url)?.key).map_err(Error::invalid).in_file(url)
+    let key = Address::parse(url)?.key;
+    odd_keys::check(key).in_file(url)?;
+    Path::parse(key).map_err(Error::invalid).in_file(url)
 }
 
 /// Listings and headers differ in how they quote an ETag and round a time, so a time is used

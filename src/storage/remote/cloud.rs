@@ -1,14 +1,18 @@
 //! Settings for one bucket, from the options and then the environment, and the clients they make.
 
+pub mod odd_keys;
+
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use object_store::aws::AmazonS3ConfigKey;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
+use object_store::client::{HttpClient, HttpConnector, ReqwestConnector};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::list::PaginatedListStore;
 use object_store::multipart::MultipartStore;
+use object_store::signer::Signer;
 use object_store::{BackoffConfig, ClientOptions, ObjectStore, RetryConfig};
 
 use super::address::{Address, Service};
@@ -17,10 +21,26 @@ use super::runtime::{Clients, FIRST_PAUSE, LONGEST_PAUSE, RETRY_TIME};
 use super::{aws, failure};
 use crate::error::{Error, Result};
 
-pub trait CloudClient: ObjectStore + MultipartStore + PaginatedListStore {}
-impl<T: ObjectStore + MultipartStore + PaginatedListStore> CloudClient for T {}
+pub trait CloudClient: ObjectStore + MultipartStore + PaginatedListStore + Signer {}
+impl<T: ObjectStore + MultipartStore + PaginatedListStore + Signer> CloudClient for T {}
 
 pub type Client = Arc<dyn CloudClient>;
+
+/// What the three clouds' builders have alike, but under no trait of `object_store`'s.
+pub trait Builder {
+    fn with_connector(self, connector: impl HttpConnector) -> Self;
+}
+
+macro_rules! builders {
+    ($($builder:ty),*) => {$(
+        impl Builder for $builder {
+            fn with_connector(self, connector: impl HttpConnector) -> Self {
+                self.with_http_connector(connector)
+            }
+        }
+    )*};
+}
+builders!(AmazonS3Builder, GoogleCloudStorageBuilder, MicrosoftAzureBuilder);
 
 /// Parts of the names of settings that say who is asking. They never come from two sources.
 const IDENTITY: &[&str] =
@@ -82,6 +102,21 @@ impl Cloud {
         CLIENTS.get(&(self.clone(), traffic), || self.connect(traffic.client_options()))
     }
 
+    /// `None` unless this is S3 with credentials. The other clouds may need further requests and
+    /// permissions to sign a URL.
+    pub fn sender_of_signed_urls(&self) -> Result<Option<HttpClient>> {
+        static SENDERS: Clients<Cloud, HttpClient> = Clients::new();
+        if self.service != Service::S3 || self.settings.contains_key("aws_skip_signature") {
+            return Ok(None);
+        }
+        let connect = || {
+            let options = Traffic::Download.client_options();
+            let options = self.apply_settings(options, ClientOptions::with_config);
+            ReqwestConnector::default().connect(&options).map_err(|error| self.bad_settings(&error))
+        };
+        SENDERS.get(self, connect).map(Some)
+    }
+
     fn connect(&self, options: ClientOptions) -> Result<Client> {
         let built = match self.service {
             Service::S3 => return aws::connect(self, options),
@@ -106,7 +141,15 @@ impl Cloud {
         built.map_err(|error| self.bad_settings(&error))
     }
 
-    pub fn configure<B, K: FromStr>(&self, builder: B, set: impl Fn(B, K, String) -> B) -> B {
+    pub fn configure<B: Builder, K: FromStr>(
+        &self,
+        builder: B,
+        set: impl Fn(B, K, String) -> B,
+    ) -> B {
+        self.apply_settings(builder.with_connector(odd_keys::StandIns), set)
+    }
+
+    fn apply_settings<B, K: FromStr>(&self, builder: B, set: impl Fn(B, K, String) -> B) -> B {
         let known =
             self.settings.iter().filter_map(|(key, value)| Some((key.parse().ok()?, value)));
         known.fold(builder, |builder, (key, value)| set(builder, key, value.clone()))

@@ -4,6 +4,7 @@
 //! the upload is left open, so no object appears there. What appears at the file's own path is a
 //! receipt, with which any process can complete the upload or abort it. A receipt with no parts
 //! goes to `OUT/_pending/JOB/started/` first, so that a killed writer's upload can be aborted too.
+//! A file made in `OUT/_pending/JOB/success/` stands for `OUT/_SUCCESS` in the same way.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
@@ -53,6 +54,9 @@ impl<'a> Pending<'a> {
     }
 
     fn name(&self) -> Option<&'a str> {
+        if self.rest.starts_with("success/") {
+            return Some("_SUCCESS");
+        }
         Some(self.rest.strip_prefix("attempts/")?.split_once('/')?.1)
     }
 }
