@@ -54,8 +54,8 @@ impl PartFile {
 
     /// Writes the last records, and returns once the file is durable. A small file starts no thread.
     pub fn finish(mut self, encoded: Vec<u8>) -> Result<()> {
-        // An empty text file still needs one stream of its codec.
-        let needed = !encoded.is_empty() || self.is_empty && self.layout.is_text();
+        // An empty file still needs one stream of its codec.
+        let needed = !encoded.is_empty() || self.is_empty && self.layout.is_stream();
         let last = needed.then(|| self.layout.seal(encoded)).transpose().in_file(&self.path)?;
         self.store_sealed(0)?;
         let (mut outlet, _) = self.take_outlet()?;

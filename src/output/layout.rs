@@ -44,6 +44,8 @@ impl Compression {
 #[derive(Clone)]
 enum Encoder {
     Text(TextEncoder),
+    /// Each value is bytes that the caller has encoded.
+    Raw,
     Sequence(SequenceEncoder),
 }
 
@@ -77,13 +79,21 @@ impl Layout {
         codec: Option<&str>,
         level: Option<i32>,
     ) -> Result<Self> {
+        let encoder = Encoder::Text(TextEncoder { separator: separator.into(), validate });
+        Self::stream(encoder, codec, level)
+    }
+
+    pub fn raw(codec: Option<&str>, level: Option<i32>) -> Result<Self> {
+        Self::stream(Encoder::Raw, codec, level)
+    }
+
+    fn stream(encoder: Encoder, codec: Option<&str>, level: Option<i32>) -> Result<Self> {
         let compression = Compression::new(codec, level)?;
         let piece_bytes = match compression.map(|compression| compression.codec) {
             Some(Codec::Bzip2) => 880_000, // One block, with room for the last line.
             Some(Codec::Xz | Codec::Zstd) => 4 * PIECE_BYTES, // These find matches far apart.
             _ => PIECE_BYTES,
         };
-        let encoder = Encoder::Text(TextEncoder { separator: separator.into(), validate });
         Ok(Self { encoder, compression, piece_bytes, uncounted: 0 })
     }
 
@@ -125,8 +135,15 @@ impl Layout {
         matches!(self.encoder, Encoder::Text(_))
     }
 
+    /// Whether a file is its records one after another, and a codec applies to all of it.
+    pub(super) fn is_stream(&self) -> bool {
+        !matches!(self.encoder, Encoder::Sequence(_))
+    }
+
     pub(super) fn extension(&self) -> Option<&'static str> {
-        self.compression.filter(|_| self.is_text()).map(|compression| compression.codec.extension())
+        self.compression
+            .filter(|_| self.is_stream())
+            .map(|compression| compression.codec.extension())
     }
 
     #[inline(always)]
@@ -139,6 +156,7 @@ impl Layout {
         let start = piece.bytes.len();
         let outcome = match &mut self.encoder {
             Encoder::Text(encoder) => encoder.encode(key, value, &mut piece.bytes),
+            Encoder::Raw => encode_raw(key, value, &mut piece.bytes),
             Encoder::Sequence(encoder) => encoder.encode(key, value, &mut piece.bytes),
         };
         match outcome {
@@ -176,14 +194,14 @@ impl Layout {
 
     /// Whether `seal` has any work to do.
     pub(super) fn seals(&self) -> bool {
-        self.compression.is_some_and(|it| !(self.is_text() && it.codec == Codec::Deflate))
+        self.compression.is_some_and(|it| !(self.is_stream() && it.codec == Codec::Deflate))
     }
 
     /// Compresses a piece, which needs nothing from the others.
     pub(super) fn seal(&self, encoded: Vec<u8>) -> Result<Vec<u8>> {
         match (&self.encoder, self.compression.filter(|_| self.seals())) {
             (_, None) => Ok(encoded),
-            (Encoder::Text(_), Some(compression)) => {
+            (Encoder::Text(_) | Encoder::Raw, Some(compression)) => {
                 let mut out = Vec::with_capacity(encoded.len() / 2);
                 compression.apply(&encoded, &mut out)?;
                 Ok(out)
@@ -196,4 +214,13 @@ impl Layout {
             }
         }
     }
+}
+
+fn encode_raw(key: Value, value: Value, out: &mut Vec<u8>) -> Result<(), Refusal> {
+    let (Value::Null, Value::Bytes(bytes)) = (key, value) else {
+        let (key, value) = (key.type_name(), value.type_name());
+        return Err(Refusal::of_type(format_args!("expected (None, bytes), not ({key}, {value})")));
+    };
+    out.extend_from_slice(bytes);
+    Ok(())
 }

@@ -17,5 +17,6 @@ mod writable;
 
 pub use layout::Layout;
 pub use parts::{Destination, PartWriter};
+pub use table::RunLength;
 pub use value::{Refusal, Value};
 pub use writable::MapBuilder;

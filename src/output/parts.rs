@@ -120,11 +120,11 @@ impl PartWriter {
     }
 
     /// Set if a record's bytes depend on no other record, and are stored as they are.
-    pub(super) fn plain_text_layout(&self) -> Option<Layout> {
-        (self.layout.is_text() && self.layout.extension().is_none()).then(|| self.layout.clone())
+    pub(super) fn plain_layout(&self) -> Option<Layout> {
+        (self.layout.is_stream() && self.layout.extension().is_none()).then(|| self.layout.clone())
     }
 
-    /// Adds records that `plain_text_layout` encoded to the first file, and flushes it.
+    /// Adds records that `plain_layout` encoded to the first file, and flushes it.
     pub(super) fn append_piece(&mut self, mut piece: Piece) -> Result<()> {
         let part = &mut self.parts[0];
         let capacity = part.piece.bytes.capacity();

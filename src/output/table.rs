@@ -11,7 +11,7 @@ use super::arrow::{Column, column};
 use super::layout::{Layout, Piece};
 use super::{PartWriter, Refusal};
 use crate::error::Result;
-use crate::parallel::{Ordered, interrupt};
+use crate::parallel::Ordered;
 
 /// A run aims for a full piece, and is cut short at several.
 const RUN_BYTES: usize = 9 << 17;
@@ -19,29 +19,29 @@ const LONGEST_RUN: usize = 4 * RUN_BYTES;
 /// Until a run has shown how long rows are.
 const FIRST_RUN_ROWS: usize = 2048;
 
+/// How many rows make a run, as learnt from a table's earlier batches.
+pub struct RunLength(usize);
+
+impl Default for RunLength {
+    fn default() -> Self {
+        Self(FIRST_RUN_ROWS)
+    }
+}
+
 impl PartWriter {
     /// Each column must be of a type that has an `arrow::sample`, and if there are three, the first
     /// names the file. `written` counts the rows, up to any that is refused.
-    pub fn write_table(
+    pub fn write_batch(
         &mut self,
-        batches: impl Iterator<Item = Result<RecordBatch>>,
+        batch: RecordBatch,
+        RunLength(run_rows): &mut RunLength,
         written: &mut u64,
     ) -> Result<Result<(), Refusal>> {
-        let mut run_rows = FIRST_RUN_ROWS;
-        // A batch is done with before the next is asked for, since a source may refill its memory.
-        for batch in batches {
-            let batch = batch?;
-            let is_worth_it = batch.num_columns() == 2 && batch.num_rows() > run_rows;
-            let outcome = match self.plain_text_layout().filter(|_| is_worth_it) {
-                Some(layout) => self.write_runs(batch, &layout, &mut run_rows, written)?,
-                None => self.write_rows(&batch, written)?,
-            };
-            if outcome.is_err() {
-                return Ok(outcome);
-            }
-            interrupt::check()?;
+        let is_worth_it = batch.num_columns() == 2 && batch.num_rows() > *run_rows;
+        match self.plain_layout().filter(|_| is_worth_it) {
+            Some(layout) => self.write_runs(batch, &layout, run_rows, written),
+            None => self.write_rows(&batch, written),
         }
-        Ok(Ok(()))
     }
 
     fn write_runs(

@@ -1,7 +1,9 @@
 //! Writing files from Python.
 
 mod folders;
+mod lossy;
 mod stream;
+mod turns;
 mod utf8;
 mod values;
 mod writer;

@@ -1,17 +1,30 @@
 //! Taking an Arrow stream out of its capsule.
 #![allow(unsafe_code)]
 
-use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::ffi_stream::{ArrayStreamReader, FFI_ArrowArrayStream};
+use arrow_array::{RecordBatch, RecordBatchIterator};
 use arrow_schema::ffi::FFI_ArrowSchema;
-use arrow_schema::{DataType, Fields};
+use arrow_schema::{ArrowError, DataType, Fields, Schema};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::error::{Error, ErrorKind, Result};
 
-/// A stream that stays in its capsule, unread, unless `into_reader` takes it.
+/// A stream that stays in its capsule, unread, unless `take_batches` takes it.
 pub struct LentStream<'a> {
     home: &'a mut FFI_ArrowArrayStream,
+}
+
+/// What a stream's schema says.
+pub struct Table {
+    pub columns: Fields,
+    /// An extension type's values are not those that it stores, and only its library knows them.
+    pub has_extension: bool,
+    /// Whether it is a column of structs, any of which may be null, that arrow-rs can read.
+    pub may_have_null_rows: bool,
 }
 
 impl<'a> LentStream<'a> {
@@ -23,8 +36,8 @@ impl<'a> LentStream<'a> {
         Ok(Self { home: unsafe { pointer.cast().as_mut() } })
     }
 
-    /// The columns, or `None` for a stream that is not a table or that arrow-rs cannot describe.
-    pub fn columns(&mut self) -> Option<Fields> {
+    /// `None` for a stream that is not a table or that arrow-rs cannot describe.
+    pub fn table(&mut self) -> Option<Table> {
         self.home.release()?;
         let mut schema = FFI_ArrowSchema::empty();
         let get_schema = self.home.get_schema()?;
@@ -32,16 +45,48 @@ impl<'a> LentStream<'a> {
         if unsafe { get_schema(self.home, &raw mut schema) } != 0 {
             return None;
         }
-        match DataType::try_from(&schema) {
-            Ok(DataType::Struct(columns)) => Some(columns),
-            _ => None,
-        }
+        let Ok(DataType::Struct(columns)) = DataType::try_from(&schema) else { return None };
+        let is_extension = |part: &FFI_ArrowSchema| {
+            part.metadata().is_ok_and(|metadata| metadata.contains_key("ARROW:extension:name"))
+        };
+        // arrow-rs refuses the null type as Polars exports it.
+        let has_null_type = any_part(&schema, &|part| part.format() == "n");
+        Some(Table {
+            columns,
+            has_extension: schema.children().any(|column| any_part(column, &is_extension)),
+            may_have_null_rows: schema.nullable() && !has_null_type,
+        })
     }
 
-    pub fn into_reader(self) -> Result<RecordBatchStreamReader> {
+    /// A null row is null in every column, whatever the columns hold beneath it.
+    pub fn take_batches(
+        &mut self,
+        table: &Table,
+    ) -> Result<RecordBatchIterator<impl Iterator<Item = Batch> + Send + use<>>> {
         let stream = std::mem::replace(self.home, FFI_ArrowArrayStream::empty());
-        RecordBatchStreamReader::try_new(stream).map_err(source_failed)
+        let arrays = ArrayStreamReader::try_new(stream).map_err(source_failed)?;
+        let nullable = table.columns.iter().map(|it| it.as_ref().clone().with_nullable(true));
+        let schema = Arc::new(Schema::new(nullable.collect::<Fields>()));
+        let of_batches = schema.clone();
+        let batches = arrays.map(move |rows| {
+            RecordBatch::try_new(of_batches.clone(), rows?.as_struct().flatten().1)
+        });
+        Ok(RecordBatchIterator::new(batches, schema))
     }
+
+    /// Leaves the stream in a form that pyarrow, which refuses null rows, can read as a table.
+    pub fn spread_null_rows(&mut self, table: &Table) -> Result<()> {
+        if table.may_have_null_rows {
+            *self.home = FFI_ArrowArrayStream::new(Box::new(self.take_batches(table)?));
+        }
+        Ok(())
+    }
+}
+
+type Batch = Result<RecordBatch, ArrowError>;
+
+fn any_part(schema: &FFI_ArrowSchema, is_it: &impl Fn(&FFI_ArrowSchema) -> bool) -> bool {
+    is_it(schema) || schema.children().chain(schema.dictionary()).any(|part| any_part(part, is_it))
 }
 
 pub fn source_failed(cause: impl std::fmt::Display) -> Error {

@@ -4,6 +4,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyByteArray, PyBytes, PyDict, PyFloat, PyInt, PyMemoryView, PyString};
 
+use super::lossy::TextCheck;
 use super::utf8::utf8;
 use crate::output::{MapBuilder, Refusal, Value};
 
@@ -19,11 +20,12 @@ impl From<Refusal> for PyErr {
     }
 }
 
-/// `scratch` holds the bytes of a value that cannot be borrowed from its object.
+/// `scratch` holds the bytes of a value that cannot be borrowed from its object. With `as_text`,
+/// an object of any other type is its `str()`.
 #[inline(always)]
 pub fn value<'a>(
     object: &'a Bound<'_, PyAny>,
-    as_text: bool,
+    as_text: Option<&mut TextCheck>,
     scratch: &'a mut Vec<u8>,
 ) -> PyResult<Value<'a>> {
     if object.is_exact_instance_of::<PyString>() {
@@ -38,8 +40,12 @@ pub fn value<'a>(
         Ok(Value::Bytes(object.cast::<PyBytes>()?.as_bytes()))
     } else if object.is_exact_instance_of::<PyFloat>() {
         Ok(Value::Float(object.extract()?))
-    } else if as_text && !is_buffer(object) {
-        Ok(Value::Text(hold(object.str()?.to_str()?.as_bytes(), scratch)))
+    } else if let Some(as_text) = as_text
+        && !is_buffer(object)
+    {
+        let text = object.str()?;
+        as_text.check(object, text.to_str()?)?;
+        Ok(Value::Text(hold(text.to_str()?.as_bytes(), scratch)))
     } else {
         writable(object, scratch, 0)
     }

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::sync::{Mutex, PoisonError};
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList, PyTuple};
 
+use super::lossy::TextCheck;
 use super::stream::{LentStream, source_failed};
+use super::turns::{Thread, Turns};
 use super::values::value;
 use crate::bindings::released::released;
-use crate::output::{self, Destination, arrow};
+use crate::output::{self, Destination, RunLength, arrow};
 use crate::parallel::Workers;
 use crate::storage::Storage;
 
@@ -34,6 +35,12 @@ impl Layout {
         Ok(Self(output::Layout::text(separator, validate, compression, level)?))
     }
 
+    /// Each record is `(None, bytes)`, and the bytes are written as they are.
+    #[staticmethod]
+    fn raw(compression: Option<&str>, level: Option<i32>) -> PyResult<Self> {
+        Ok(Self(output::Layout::raw(compression, level)?))
+    }
+
     #[staticmethod]
     fn sequence(
         key_class: Option<&str>,
@@ -48,15 +55,23 @@ impl Layout {
     }
 }
 
-/// Writes one attempt's files into a folder.
-#[pyclass(module = "mrformats._native")]
+/// Writes one attempt's files into a folder. Threads may share it.
+///
+/// No thread has its turn while it waits for its source, which may be waiting for another thread
+/// that writes, or may itself write.
+#[pyclass(frozen, module = "mrformats._native")]
 pub struct PartWriter {
-    /// `None` once closed or failed. The mutex is never contended: it only makes this `Sync`.
-    parts: Mutex<Option<output::PartWriter>>,
+    /// `None` once closed or failed.
+    open: Turns<Option<Open>>,
     /// The output, as messages name it.
     output: String,
     named: bool,
-    as_text: bool,
+}
+
+struct Open {
+    parts: output::PartWriter,
+    /// Set if any object is written as its `str()`.
+    as_text: Option<TextCheck>,
     written: u64,
     scratch: [Vec<u8>; 3],
 }
@@ -80,68 +95,88 @@ impl PartWriter {
         if !named {
             parts.add_part("part");
         }
-        Ok(Self {
-            parts: Mutex::new(Some(parts)),
-            output: output.display().to_string(),
-            named,
-            as_text: layout.0.is_text(),
-            written: 0,
-            scratch: Default::default(),
-        })
+        let as_text = layout.0.is_text().then(TextCheck::default);
+        let open = Open { parts, as_text, written: 0, scratch: Default::default() };
+        Ok(Self { open: Turns::new(Some(open)), output: output.display().to_string(), named })
     }
 
-    fn write(&mut self, record: &Bound<'_, PyAny>) -> PyResult<()> {
-        self.with_parts(|this, parts| this.write_record(parts, record))
+    fn write(&self, record: &Bound<'_, PyAny>) -> PyResult<()> {
+        self.in_turn(record.py(), Thread::current(), |open| self.write_record(open, record))
     }
 
-    fn write_all(&mut self, records: &Bound<'_, PyAny>) -> PyResult<()> {
-        self.with_parts(|this, parts| {
-            for record in records.try_iter()? {
-                this.write_record(parts, &record?)?;
-                if this.written.is_multiple_of(RECORDS_BETWEEN_CHECKS) {
-                    records.py().check_signals()?;
+    fn write_all(&self, records: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, thread) = (records.py(), Thread::current());
+        // These two never keep anyone waiting, so one turn serves for all their records.
+        let is_at_hand =
+            records.is_exact_instance_of::<PyList>() || records.is_exact_instance_of::<PyTuple>();
+        self.in_turn(py, thread, |_| Ok(()))?; // A closed writer refuses even an empty source.
+        let mut records = records.try_iter()?;
+        while let Some(first) = records.next().transpose()? {
+            self.in_turn(py, thread, |open| {
+                let mut record = first;
+                loop {
+                    self.write_record(open, &record)?;
+                    if open.written.is_multiple_of(RECORDS_BETWEEN_CHECKS) {
+                        py.check_signals()?;
+                    }
+                    match is_at_hand.then(|| records.next()).flatten() {
+                        Some(next) => record = next?,
+                        None => return Ok(()),
+                    }
                 }
-            }
-            Ok(())
-        })
+            })?;
+        }
+        Ok(())
     }
 
     /// Returns false, leaving the stream unread, if a column's type needs Python objects.
-    fn write_arrow(&mut self, capsule: &Bound<'_, PyCapsule>) -> PyResult<bool> {
+    fn write_arrow(&self, capsule: &Bound<'_, PyCapsule>) -> PyResult<bool> {
+        let (py, thread) = (capsule.py(), Thread::current());
         let mut stream = LentStream::new(capsule)?;
-        let Some(columns) = stream.columns() else { return Ok(false) };
-        if columns.len() != self.width() {
-            let names: Vec<_> = columns.iter().map(|column| column.name()).collect();
+        let Some(table) = stream.table() else { return Ok(false) };
+        if table.columns.len() != self.width() {
+            let names: Vec<_> = table.columns.iter().map(|column| column.name()).collect();
             let (output, shape) = (&self.output, self.shape());
             return Err(PyTypeError::new_err(format!(
                 "{output}: the columns must be {shape}, not {names:?}"
             )));
         }
-        let samples = columns.iter().map(|column| arrow::sample(column.data_type()));
-        let samples: Option<Vec<_>> = samples.collect();
-        let Some(&[.., key, value]) = samples.as_deref() else { return Ok(false) };
-        let batches = stream.into_reader()?;
-        self.with_parts(|this, parts| {
-            let outcome = released(capsule.py(), || {
-                let named = |cause| source_failed(cause).in_file(&this.output);
-                parts.write_table(batches.map(|batch| batch.map_err(named)), &mut this.written)
-            });
-            outcome
-                .map_err(Failure::Fatal)?
-                .map_err(|refusal| this.locate(capsule.py(), refusal.into()))?;
-            parts.infer_classes([key, value]);
+        let samples = table.columns.iter().map(|column| arrow::sample(column.data_type()));
+        let samples = samples.collect::<Option<Vec<_>>>().filter(|_| !table.has_extension);
+        let Some(&[.., key, value]) = samples.as_deref() else {
+            stream.spread_null_rows(&table)?;
+            return Ok(false);
+        };
+        let (mut batches, mut run_length) = (stream.take_batches(&table)?, RunLength::default());
+        // A batch is done with before the next is asked for, since a source may refill its memory.
+        while let Some(batch) = py.detach(|| batches.next()) {
+            self.in_turn(py, thread, |Open { parts, written, .. }| {
+                let outcome = released(py, || {
+                    let batch =
+                        batch.map_err(|cause| source_failed(cause).in_file(&self.output))?;
+                    parts.write_batch(batch, &mut run_length, written)
+                });
+                let outcome = outcome.map_err(Failure::Fatal)?;
+                Ok(outcome.map_err(|refusal| self.locate(py, *written, refusal.into()))?)
+            })?;
+            py.check_signals()?;
+        }
+        self.in_turn(py, thread, |open| {
+            open.parts.infer_classes([key, value]);
             Ok(true)
         })
     }
 
     /// Returns the files' names once they are durable.
-    fn finish(&mut self, py: Python<'_>) -> PyResult<Vec<String>> {
-        let parts = self.take_parts()?;
+    fn finish(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        let open = self.open.take(py, Thread::current())?.take();
+        let parts = open.ok_or_else(|| self.closed())?.parts;
         released(py, || parts.finish())
     }
 
-    fn abort(&mut self, py: Python<'_>) {
-        let parts = self.take_parts().ok();
+    fn abort(&self, py: Python<'_>) {
+        let open = self.open.take(py, Thread::current()).ok().and_then(|mut turn| turn.take());
+        let parts = open.map(|open| open.parts);
         py.detach(|| drop(parts));
     }
 }
@@ -168,51 +203,39 @@ impl PartWriter {
         if self.named { "(name, key, value)" } else { "(key, value)" }
     }
 
-    fn slot(&mut self) -> &mut Option<output::PartWriter> {
-        self.parts.get_mut().unwrap_or_else(PoisonError::into_inner)
+    #[cold]
+    fn closed(&self) -> PyErr {
+        PyValueError::new_err(format!("{}: the record writer is closed or has failed", self.output))
     }
 
-    fn take_parts(&mut self) -> PyResult<output::PartWriter> {
-        self.slot().take().ok_or_else(|| {
-            PyValueError::new_err(format!(
-                "{}: the record writer is closed or has failed",
-                self.output
-            ))
+    #[inline(always)]
+    fn in_turn<T>(
+        &self,
+        py: Python<'_>,
+        thread: Thread,
+        work: impl FnOnce(&mut Open) -> Result<T, Failure>,
+    ) -> PyResult<T> {
+        let mut turn = self.open.take(py, thread)?;
+        work(turn.as_mut().ok_or_else(|| self.closed())?).map_err(|failure| match failure {
+            Failure::Recoverable(error) => error,
+            Failure::Fatal(error) => {
+                *turn = None;
+                error
+            }
         })
     }
 
-    fn with_parts<T>(
-        &mut self,
-        work: impl FnOnce(&mut Self, &mut output::PartWriter) -> Result<T, Failure>,
-    ) -> PyResult<T> {
-        let mut parts = self.take_parts()?;
-        let outcome = match work(self, &mut parts) {
-            Err(Failure::Fatal(error)) => return Err(error),
-            Err(Failure::Recoverable(error)) => Err(error),
-            Ok(result) => Ok(result),
-        };
-        *self.slot() = Some(parts);
-        outcome
-    }
-
     #[inline(always)]
-    fn write_record(
-        &mut self,
-        parts: &mut output::PartWriter,
-        record: &Bound<'_, PyAny>,
-    ) -> Result<(), Failure> {
+    fn write_record(&self, open: &mut Open, record: &Bound<'_, PyAny>) -> Result<(), Failure> {
         let py = record.py();
-        let due = self.append(parts, record).map_err(|error| self.locate(py, error))?;
-        self.written += 1;
-        due.map_or(Ok(()), |part| released(py, || parts.flush(part)).map_err(Failure::Fatal))
+        let due =
+            self.append(open, record).map_err(|error| self.locate(py, open.written, error))?;
+        open.written += 1;
+        due.map_or(Ok(()), |part| released(py, || open.parts.flush(part)).map_err(Failure::Fatal))
     }
 
     #[inline(always)]
-    fn append(
-        &mut self,
-        parts: &mut output::PartWriter,
-        record: &Bound<'_, PyAny>,
-    ) -> PyResult<Option<usize>> {
+    fn append(&self, open: &mut Open, record: &Bound<'_, PyAny>) -> PyResult<Option<usize>> {
         let of_list;
         let items = if let Ok(tuple) = record.cast::<PyTuple>() {
             tuple.as_slice()
@@ -222,16 +245,16 @@ impl PartWriter {
         } else {
             return Err(self.misshapen(format_args!("a {}", record.get_type().name()?)));
         };
-        let [for_name, for_key, for_value] = &mut self.scratch;
+        let [for_name, for_key, for_value] = &mut open.scratch;
         let (name, key, item) = match items {
             [key, item] if !self.named => (None, key, item),
-            [name, key, item] if self.named => (Some(value(name, false, for_name)?), key, item),
+            [name, key, item] if self.named => (Some(value(name, None, for_name)?), key, item),
             _ => return Err(self.misshapen(format_args!("one of length {}", items.len()))),
         };
-        Ok(parts.append(
+        Ok(open.parts.append(
             name,
-            value(key, self.as_text, for_key)?,
-            value(item, self.as_text, for_value)?,
+            value(key, open.as_text.as_mut(), for_key)?,
+            value(item, open.as_text.as_mut(), for_value)?,
         )?)
     }
 
@@ -245,8 +268,8 @@ impl PartWriter {
 
     /// Says which record was refused. Other exceptions are the user's own, and pass unchanged.
     #[cold]
-    fn locate(&self, py: Python<'_>, error: PyErr) -> PyErr {
-        let message = || format!("{}, record {}: {}", self.output, self.written, error.value(py));
+    fn locate(&self, py: Python<'_>, record: u64, error: PyErr) -> PyErr {
+        let message = || format!("{}, record {record}: {}", self.output, error.value(py));
         if error.traceback(py).is_some() {
             error
         } else if error.is_instance_of::<PyTypeError>(py) {
