@@ -117,10 +117,10 @@ class HdfsCommitter(RemoteCommitter):
         if not (self._overwrite and found[1]):
             raise self._exists_error()
         try:  # One listing, since between two requests another job may replace the folder.
-            paths = [path for path, _, _ in self._store.children(self.path)]
+            names = [path.rpartition("/")[2] for path, _, _ in self._store.children(self.path)]
         except FileNotFoundError:
             return False
-        if paths and f"{self.path}/{SUCCESS}" not in paths:
+        if names and SUCCESS not in names:
             raise self._exists_error()
         return True
 
