@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import sysconfig
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -210,3 +211,26 @@ def test_the_interpreter_exits_while_workers_decode_in_python(tmp_path):
     path = write(tmp_path / "a", b"caf\xe9 hello world\n" * 300_000)
     code = "print(mr.TextInputFormat(sys.argv[1], errors='backslashreplace').first()[0])"
     assert [run_python(code, path) for _ in range(12)] == ["0"] * 12
+
+
+def test_arrow_streams_work_after_a_sub_interpreter_has_existed(path):
+    pytest.importorskip("pyarrow")
+    pytest.importorskip("_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters")
+    code = """
+    import importlib, pyarrow as pa
+    name = "_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters"
+    interpreters = importlib.import_module(name)
+    interpreters.destroy(interpreters.create())
+    print(pa.table(mr.TextInputFormat(sys.argv[1])).num_rows)
+    """
+    assert run_python(code, path) == str(LINES)
+
+
+def test_the_import_refuses_to_run_without_the_gil():
+    # Other builds cannot turn the GIL off, so they pretend.
+    pretend = "import sys; sys._is_gil_enabled = lambda: False; "
+    is_free_threaded = sysconfig.get_config_var("Py_GIL_DISABLED")
+    start = ["-X", "gil=0", "-c", ""] if is_free_threaded else ["-c", pretend]
+    command = [sys.executable, *start[:-1], start[-1] + "import mrformats"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 1 and "ImportError: mrformats needs the GIL" in done.stderr

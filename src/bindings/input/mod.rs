@@ -25,6 +25,7 @@ use pyo3::prelude::*;
 use crate::batch::Skipped;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    raw::require_gil(module.py())?;
     classes::register(module)?;
     split::register(module)?;
     module.add_class::<reader::RecordReader>()?;

@@ -6,6 +6,7 @@
 use std::cell::{RefCell, RefMut};
 use std::sync::OnceLock;
 
+use pyo3::exceptions::PyImportError;
 use pyo3::prelude::*;
 use pyo3::{PyTypeInfo, ffi};
 
@@ -92,8 +93,8 @@ pub fn new_tuple<'py, const N: usize>(items: [Bound<'py, PyAny>; N]) -> Made<'py
 /// A value that only the holder of the GIL can reach.
 pub struct GilCell<T>(RefCell<T>);
 
-// SAFETY: the module declares that it needs the GIL, so one thread at a time has a `Python` token,
-// and no borrow is held while the GIL is released.
+// SAFETY: `require_gil` refuses the import without the GIL, so one thread at a time has a `Python`
+// token, and no borrow is held while the GIL is released.
 unsafe impl<T: Send> Sync for GilCell<T> {}
 
 impl<T> GilCell<T> {
@@ -110,11 +111,26 @@ impl<T> GilCell<T> {
 
 /// The GIL, if this thread holds it. Arrow's consumers call us both with and without.
 pub fn held_gil() -> Option<Python<'static>> {
-    // SAFETY: the check can be made on any thread, and proves what the token claims. The caller
-    // uses the token only within the same call.
+    // SAFETY: these calls can be made on any thread, and this thread's state is the running one
+    // only while it holds the GIL. The caller uses the token only within the same call.
     unsafe {
-        (ffi::Py_IsInitialized() != 0 && ffi::PyGILState_Check() == 1)
+        if ffi::Py_IsInitialized() == 0 {
+            return None;
+        }
+        // `PyGILState_Check` would always say yes once a sub-interpreter has existed.
+        let running = ffi::compat::PyThreadState_GetUnchecked();
+        (!running.is_null() && running == ffi::PyGILState_GetThisThreadState())
             .then(|| Python::assume_attached())
+    }
+}
+
+/// Free-threaded CPython turns the GIL on for this module, unless the user has forbidden that.
+pub fn require_gil(py: Python<'_>) -> PyResult<()> {
+    match py.import("sys")?.getattr_opt("_is_gil_enabled")? {
+        Some(is_enabled) if !is_enabled.call0()?.is_truthy()? => Err(PyImportError::new_err(
+            "mrformats needs the GIL; run Python without PYTHON_GIL=0 and -X gil=0",
+        )),
+        _ => Ok(()),
     }
 }
 

@@ -23,6 +23,9 @@ const STREAK: usize = 64;
 /// CPython shares the integers up to here.
 const LARGEST_SHARED: i64 = 256;
 const DIGIT_BITS: u32 = 30;
+/// Before 3.12, a string whose units are as wide as `wchar_t` is its own `wstr` and states its
+/// length twice, so it cannot be made with room to spare. `wchar_t` has two bytes on Windows.
+const UCS2_IS_WSTR: bool = cfg!(all(windows, not(Py_3_12)));
 
 static LAYOUTS_ARE_KNOWN: AtomicBool = AtomicBool::new(false);
 
@@ -199,7 +202,9 @@ impl Ring {
                     Bound::from_borrowed_ptr(py, object)
                 }
                 _ => {
-                    let recycles = on_streak && LAYOUTS_ARE_KNOWN.load(Ordering::Relaxed);
+                    let is_wstr = UCS2_IS_WSTR && size_of::<Unit>() == 2;
+                    let recycles =
+                        on_streak && !is_wstr && LAYOUTS_ARE_KNOWN.load(Ordering::Relaxed);
                     let room = if recycles { length.max(stride) } else { length };
                     let made = raw::new_string(py, room, largest)?;
                     spare.hold(&made, if recycles { room } else { 0 });
