@@ -12,6 +12,7 @@ pub mod platform;
 #[cfg_attr(not(feature = "remote"), path = "no_remote.rs")]
 mod remote;
 mod repeats;
+mod rewrites;
 mod store;
 
 use std::collections::BTreeMap;

@@ -1,5 +1,8 @@
+import gzip
 import os
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -181,3 +184,88 @@ def test_a_state_describes_the_log_that_was_read(tmp_path, meanwhile):
     path.write_bytes(b"xxxxxxxx\nyy\n")
     with pytest.raises(ValueError, match="emptied"):
         mr.TextInputFormat(path, growing=True).remaining([state])
+
+
+OLD = b"".join(b"old %07d %0188d\n" % (number, 0) for number in range(20_000))
+NEW = OLD.replace(b"old", b"new")
+REWRITES = {
+    "shorter": NEW[:-100_000],
+    "equal": NEW,
+    "longer": NEW + NEW,
+    "longer with the same start": OLD[:2_000_000] + NEW,
+    "equal but for one line": OLD.replace(b"old 0017777", b"new 0017777"),
+}
+
+
+def started(path, **options):
+    """A reader in mid-file. With one thread, nothing is read ahead of it."""
+    os.utime(path, (1, 1))
+    reader = iter(mr.TextInputFormat(path, encoding=None, threads=1, **options))
+    next(reader)
+    return reader
+
+
+@pytest.mark.parametrize("growing", [False, True])
+@pytest.mark.parametrize("rewrite", REWRITES)
+def test_a_file_written_anew_in_mid_read_is_never_mixed_in(tmp_path, rewrite, growing):
+    path = write(tmp_path / "a", OLD)
+    reader = started(path, growing=growing, max_split_size=100_000)
+    path.write_bytes(REWRITES[rewrite])
+    records, error = until_error(reader)
+    assert isinstance(error, mr.InputChangedError) and error.path == str(path)
+    assert records == model(OLD)[1 : 1 + len(records)]
+
+
+def test_a_compressed_file_written_anew_is_changed_and_not_corrupt(tmp_path):
+    path = write(tmp_path / "a.gz", gzip.compress(OLD, 0))
+    reader = started(path)
+    path.write_bytes(gzip.compress(NEW + NEW, 0))
+    records, error = until_error(reader)
+    assert isinstance(error, mr.InputChangedError)
+    assert records == model(OLD)[1 : 1 + len(records)]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a change time")
+def test_a_rewrite_that_sets_the_time_back_is_noticed(tmp_path):
+    path = write(tmp_path / "a", OLD)
+    reader = started(path)
+    changed = path.stat().st_ctime_ns
+    while path.stat().st_ctime_ns == changed:  # until the clock ticks
+        path.write_bytes(NEW)
+        os.utime(path, (1, 1))
+    assert isinstance(until_error(reader)[1], mr.InputChangedError)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="an open file keeps its name")
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda path: path.rename(path.with_name("b")),
+        lambda path: path.unlink(),
+        lambda path: path.chmod(0o400),
+        lambda path: replace(path, NEW),
+    ],
+    ids=["renamed", "deleted", "chmod", "renamed over"],
+)
+def test_what_leaves_an_open_files_bytes_alone_is_harmless(tmp_path, change):
+    path = write(tmp_path / "a", OLD)
+    reader = started(path)
+    change(path)
+    assert list(reader) == model(OLD)[1:]
+
+
+def test_a_log_that_is_appended_to_all_the_time_is_read(tmp_path):
+    path, done = write(tmp_path / "a", OLD), threading.Event()
+
+    def log():
+        with path.open("ab", buffering=0) as file:
+            while not done.wait(0.0001):
+                file.write(b"late\n")
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(log)
+        try:
+            counts = [mr.TextInputFormat(path, growing=True).count() for _ in range(100)]
+        finally:
+            done.set()
+    assert counts == sorted(counts) and counts[0] >= 20_000
