@@ -9,6 +9,7 @@ use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::types::{PyBytes, PyFloat, PyInt, PyIterator, PyList, PyString, PyTuple};
 
 use crate::join::{self, Merge, Op, Record, Run};
+use crate::parallel::expecting_readers;
 
 /// How many records lie between two saved states of a run: the most that a resume reads again.
 const MARK_INTERVAL: u64 = 8192;
@@ -139,6 +140,8 @@ type Position = (Vec<(Py<PyAny>, u64)>, u64);
 pub struct Join {
     op: Op,
     rows: join::Join<PyRun>,
+    /// Met by `take` after some rows, and held back until the next call.
+    failure: Option<PyErr>,
 }
 
 #[pymethods]
@@ -153,8 +156,10 @@ impl Join {
         };
         let merge =
             |runs: Vec<_>| Merge::new(runs.into_iter().map(PyRun::new).collect::<PyResult<_>>()?);
-        let sources = sources.into_iter().map(merge).collect::<PyResult<_>>()?;
-        Ok(Self { op, rows: join::Join::new(op, sources) })
+        let runs = sources.iter().map(Vec::len).sum();
+        let start = || sources.into_iter().map(merge).collect::<PyResult<_>>();
+        let sources = expecting_readers(runs, start)?;
+        Ok(Self { op, rows: join::Join::new(op, sources), failure: None })
     }
 
     fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
@@ -162,6 +167,9 @@ impl Join {
     }
 
     fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        if let Some(failure) = self.failure.take() {
+            return Err(failure);
+        }
         let Some((key, value)) = self.rows.advance()? else { return Ok(None) };
         let key = key.object.clone_ref(py);
         let value = match self.op {
@@ -169,6 +177,24 @@ impl Join {
             Op::Inner | Op::Outer => PyTuple::new(py, self.rows.values())?.into_any(),
         };
         (key, value).into_pyobject(py).map(Some)
+    }
+
+    /// Up to `most` rows, and none at the end. The rows before an error come first, and the next
+    /// call raises it.
+    fn take<'py>(&mut self, py: Python<'py>, most: usize) -> PyResult<Vec<Bound<'py, PyTuple>>> {
+        let mut rows = Vec::new();
+        while rows.len() < most {
+            match self.__next__(py) {
+                Ok(Some(row)) => rows.push(row),
+                Ok(None) => break,
+                Err(failure) if rows.is_empty() => return Err(failure),
+                Err(failure) => {
+                    self.failure = Some(failure);
+                    break;
+                }
+            }
+        }
+        Ok(rows)
     }
 
     fn position(&self, py: Python<'_>) -> Position {

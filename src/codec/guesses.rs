@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use crate::error::Result;
-use crate::parallel::{Ordered, Workers};
+use crate::parallel::{Ordered, Share, Workers};
 
 pub struct Guesses<T> {
     workers: Workers,
@@ -14,17 +14,22 @@ pub struct Guesses<T> {
     queue: Option<Ordered<T>>,
     /// The place of each job in `queue`, ascending.
     places: VecDeque<u64>,
+    share: Share,
+    /// The most bytes that one job holds.
+    weight: usize,
 }
 
 impl<T: Send + 'static> Guesses<T> {
     pub fn new(workers: &Workers) -> Self {
-        Self { workers: workers.clone(), queue: None, places: VecDeque::new() }
+        let (places, share) = (VecDeque::new(), Share::of_decoder());
+        Self { workers: workers.clone(), queue: None, places, share, weight: 0 }
     }
 
-    /// Whether another job would keep a thread busy, with no more than `most` pending.
-    pub fn has_room(&self, most: usize) -> bool {
+    /// Whether another job would keep a thread busy, and fits the budget if each holds `weight`.
+    pub fn has_room(&mut self, weight: usize) -> bool {
         let threads = self.workers.threads();
-        threads > 1 && self.places.len() < most.min(2 * threads)
+        self.weight = weight;
+        threads > 1 && self.places.len() < (self.share.allowance() / weight).min(2 * threads)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -34,15 +39,18 @@ impl<T: Send + 'static> Guesses<T> {
     pub fn push(&mut self, place: u64, job: impl FnOnce() -> T + Send + 'static) -> Result<()> {
         self.queue.get_or_insert_with(|| Ordered::queue(self.workers.clone())).push(job)?;
         self.places.push_back(place);
+        self.share.hold(self.places.len() * self.weight);
         Ok(())
     }
 
     /// The result for `place`, if it was guessed. Earlier guesses were wrong, and are dropped.
     pub fn take(&mut self, place: u64) -> Result<Option<T>> {
+        self.share.took_one();
         while let Some(queue) = &mut self.queue
             && self.places.front().is_some_and(|&first| first <= place)
         {
             let result = queue.pop()?;
+            self.share.hold((self.places.len() - 1) * self.weight);
             if self.places.pop_front() == Some(place) {
                 return Ok(result);
             }

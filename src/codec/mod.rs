@@ -146,6 +146,18 @@ impl Codec {
         })
     }
 
+    /// About how many bytes the decoder of a file of `stored_size` holds, with the buffer it fills.
+    pub fn decoder_weight(self, stored_size: u64) -> usize {
+        let most: u64 = match self {
+            Self::Gzip | Self::Deflate => 512 << 10,
+            Self::Snappy | Self::Lz4 => 1 << 20,
+            Self::Bzip2 | Self::Zstd => 3 << 20,
+            Self::Xz => 9 << 20,
+        };
+        // A window takes memory only as it fills.
+        most.min(stored_size.saturating_mul(32).max(512 << 10)) as usize
+    }
+
     /// Appends the contents of whole streams held in memory. Fails with `TooLarge` once they pass
     /// `limit` bytes.
     pub fn decompress(self, stored: &[u8], limit: usize, out: &mut Vec<u8>) -> Result<()> {

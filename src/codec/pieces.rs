@@ -16,8 +16,6 @@ use crate::parallel::Workers;
 const PIECE_SIZE: u64 = 1 << 20;
 /// Streams longer than this, stored or decoded, are left to the serial decoder.
 const LONGEST_STREAM: u64 = 8 << 20;
-/// The most decoded bytes that pending pieces could hold.
-const BUDGET: usize = 64 << 20;
 
 pub struct Pieces {
     codec: Codec,
@@ -81,7 +79,7 @@ impl Pieces {
         let stride = (PIECE_SIZE * stored_size / decoded_size * 3 / 4).clamp(1, PIECE_SIZE);
         let expected = (decoded_size.max(PIECE_SIZE) * 9 / 8) as usize;
         let limit = expected + 3 * PIECE_SIZE as usize;
-        while self.guesses.has_room(BUDGET / limit) {
+        while self.guesses.has_room(limit) {
             let start = self.queued_end.max(position);
             if start >= self.stored_end {
                 break;

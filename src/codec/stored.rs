@@ -2,7 +2,7 @@
 
 use super::{Decoder, Plain, Source};
 use crate::error::{Error, Result};
-use crate::parallel::interrupt;
+use crate::parallel::{interrupt, portion};
 
 /// Few enough to stay in the cache until they are decoded. Reads end at multiples of this, so that
 /// each is verified by whole checksums of an index.
@@ -81,7 +81,8 @@ impl Buffered {
     fn read_more(&mut self) -> Result<bool> {
         let next = self.plain.stored_position();
         let left = self.size.map_or(u64::MAX, |size| size.saturating_sub(next));
-        let wanted = left.min(READ_SIZE - next % READ_SIZE) as usize;
+        let size = portion(READ_SIZE as usize) as u64;
+        let wanted = left.min(size - next % size) as usize;
         if wanted == 0 {
             return Ok(false);
         }

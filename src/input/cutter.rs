@@ -5,7 +5,7 @@ use bytes::Bytes;
 use crate::batch::{Buffer, Limits, Skipped};
 use crate::codec::Decoder;
 use crate::error::{Error, Result};
-use crate::parallel::interrupt;
+use crate::parallel::{interrupt, portion};
 use crate::record::{Boundaries, Search, Window};
 
 /// How far past a range's end the first read goes, in the hope of holding its last record.
@@ -129,7 +129,7 @@ impl Cutter {
             let count = self.decoder.read(&mut self.buffer[self.filled..target])?;
             self.filled += count;
             self.at_end = count == 0;
-            if self.live && self.filled < self.read_size {
+            if self.live && self.filled < portion(self.read_size) {
                 break;
             }
         }
@@ -144,7 +144,7 @@ impl Cutter {
         let largest_useful =
             (self.limits.max_record_size + self.read_size).max(held + held / 4 + 1);
         let grown = (2 * held).min(largest_useful);
-        let mut target = grown.max(self.read_size);
+        let mut target = grown.max(portion(self.read_size));
         let near = self.until.near.saturating_sub(self.offset);
         if near <= (target + self.overshoot) as u64 {
             target = grown.max(held.max(near as usize) + self.overshoot);
@@ -226,7 +226,7 @@ impl Cutter {
     /// Carries the bytes from `kept_from` over to a new buffer, and returns the old one.
     fn replace_buffer(&mut self, kept_from: usize) -> Buffer {
         let kept = &self.buffer[kept_from..self.filled];
-        let size = if kept.is_empty() { 0 } else { kept.len().max(self.read_size) };
+        let size = if kept.is_empty() { 0 } else { kept.len().max(portion(self.read_size)) };
         let mut fresh = Buffer::of_at_least(size);
         fresh[..kept.len()].copy_from_slice(kept);
         self.filled = kept.len();

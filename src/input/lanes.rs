@@ -154,6 +154,14 @@ impl<D: Digest> Lane<Parcel<D::Output>> for SegmentLane<D> {
             Step { job: Some(Job::new(0, || Done { value, weight: 0, rest: None })), last: true }
         })
     }
+
+    fn weight(&self) -> usize {
+        let Context { input, segment, read_size, .. } = &*self.context;
+        match input.spec.codec(&segment.file) {
+            Some(codec) => codec.decoder_weight(segment.file.size),
+            None => segment.length().min(*read_size as u64) as usize,
+        }
+    }
 }
 
 impl<D: Digest> SegmentLane<D> {

@@ -11,7 +11,8 @@ use crate::error::{Error, Result};
 use crate::parallel::{Ordered, Workers};
 use crate::storage::{FileKind, scheme};
 
-/// Read-ahead for each thread, small enough to stay in the processor's cache.
+/// Read-ahead for each thread, small enough to stay in the processor's cache. The process's
+/// budget may allow less.
 const READ_AHEAD: usize = 3 << 20;
 /// Compressed files are decoded side by side only as far as the later ones can be held.
 const READ_AHEAD_ACROSS_FILES: usize = 16 << 20;
@@ -73,7 +74,7 @@ impl Input {
         let each = if several_compressed { READ_AHEAD_ACROSS_FILES } else { READ_AHEAD };
         let mut budget = each * workers.threads();
         if files().any(|file| scheme(&file.path).is_some()) {
-            workers = Workers::waiting(workers.threads().max(REMOTE_THREADS));
+            workers = Workers::on_network(workers.threads().max(REMOTE_THREADS));
             budget = budget.max(READ_AHEAD_ACROSS_FILES);
         } else if files().any(|file| file.kind == FileKind::Pipe) {
             // One thread may be waiting on the pipe while another parses what has come.

@@ -8,7 +8,7 @@ use flate2::write::ZlibEncoder;
 use super::layout::{Framing, Layout};
 use super::sequence::Markers;
 use crate::error::{InFile, Result};
-use crate::parallel::{Ordered, Workers};
+use crate::parallel::{Ordered, Share, Workers};
 use crate::storage::{Sink, Store};
 
 pub(super) struct PartFile {
@@ -16,6 +16,8 @@ pub(super) struct PartFile {
     layout: Layout,
     is_empty: bool,
     sealing: Ordered<Result<Vec<u8>>>,
+    /// What `sealing` holds.
+    share: Share,
     /// The outlet is here or else in `storing`, whose one job gives it back with the used buffer.
     outlet: Option<Outlet>,
     storing: Ordered<Result<(Outlet, Vec<u8>)>>,
@@ -34,21 +36,24 @@ impl PartFile {
             layout,
             is_empty: true,
             sealing: Ordered::queue(workers),
+            share: Share::of_writer(),
             outlet: Some(outlet),
             storing: Ordered::queue(Workers::waiting(1)),
         })
     }
 
-    /// Takes whole encoded records, waiting while more than `backlog` pieces are being compressed.
-    /// Returns an empty buffer to fill next.
+    /// Takes whole encoded records, waiting while more than `backlog` pieces are being compressed,
+    /// or more than the process's budget allows. Returns an empty buffer to fill next.
     pub fn push(&mut self, encoded: Vec<u8>, backlog: usize) -> Result<Vec<u8>> {
         self.is_empty = false;
         if !self.layout.seals() {
             return self.store(encoded);
         }
         let (layout, capacity) = (self.layout.clone(), encoded.capacity());
+        let weight = layout.sealing_weight(encoded.len()).max(1);
         self.sealing.push(move || layout.seal(encoded))?;
-        self.store_sealed(backlog)?;
+        self.store_sealed(backlog.min(self.share.allowance() / weight))?;
+        self.share.hold(self.sealing.pending() * weight);
         Ok(Vec::with_capacity(capacity))
     }
 

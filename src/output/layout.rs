@@ -197,6 +197,15 @@ impl Layout {
         self.compression.is_some_and(|it| !(self.is_stream() && it.codec == Codec::Deflate))
     }
 
+    /// About how many bytes it takes to compress a piece of `size`, the encoder's tables included.
+    pub(super) fn sealing_weight(&self, size: usize) -> usize {
+        match self.compression.map(|compression| compression.codec) {
+            Some(Codec::Xz) => 10 * size,
+            Some(Codec::Bzip2) => 6 * size,
+            _ => 2 * size,
+        }
+    }
+
     /// Compresses a piece, which needs nothing from the others.
     pub(super) fn seal(&self, encoded: Vec<u8>) -> Result<Vec<u8>> {
         match (&self.encoder, self.compression.filter(|_| self.seals())) {

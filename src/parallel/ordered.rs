@@ -10,17 +10,22 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use super::{Workers, interrupt, process_id};
+use super::{Share, Workers, interrupt, process_id};
 use crate::error::{Error, ErrorKind, Result};
 
 /// What bookkeeping is taken to cost, so that weightless results are bounded too.
 const LEAST_WEIGHT: usize = 1024;
 /// The lane being consumed may hold this much for each thread, whatever later lanes hold.
 const HEAD_WEIGHT: usize = 2 << 20;
+/// A waiting consumer gets this many helpers, however many threads other consumers have taken.
+const URGENT_HELPERS: usize = 4;
 
 pub trait Lane<T>: Send {
     /// Does a bounded amount of serial work.
     fn advance(&mut self) -> Step<T>;
+
+    /// About how many bytes it holds from its first step to its last, apart from its jobs.
+    fn weight(&self) -> usize;
 }
 
 pub struct Step<T> {
@@ -74,6 +79,10 @@ struct State<T> {
     done: BTreeMap<Ticket, Done<T>>,
     /// The sum of the open lanes' weights.
     weight: usize,
+    /// What the lanes that have not ended hold themselves.
+    lanes_weight: usize,
+    /// `None` for a queue, which its caller bounds.
+    share: Option<Share>,
     budget: usize,
     head_budget: usize,
     helpers: usize,
@@ -95,20 +104,27 @@ enum Work<T> {
 }
 
 impl<T: Send + 'static> Ordered<T> {
-    /// Runs `lanes`, starting no more work while about `budget` bytes wait for the consumer.
+    /// Runs `lanes`, starting no more work while about `budget` bytes wait for the consumer, or
+    /// fewer if the process's budget is short.
     pub fn of_lanes(
         workers: Workers,
         budget: usize,
         lanes: impl Iterator<Item = Box<dyn Lane<T>>> + Send + 'static,
     ) -> Self {
+        Self::new(workers, budget, Box::new(lanes), Some(Share::of_reader()))
+    }
+
+    fn new(workers: Workers, budget: usize, lanes: Lanes<T>, share: Option<Share>) -> Self {
         let state = State {
-            unopened: (Box::new(lanes) as Lanes<T>).peekable(),
+            unopened: lanes.peekable(),
             open: VecDeque::new(),
             head: 0,
             idle: BTreeMap::new(),
             waiting: BTreeMap::new(),
             done: BTreeMap::new(),
             weight: 0,
+            lanes_weight: 0,
+            share,
             budget,
             head_budget: budget.min(HEAD_WEIGHT * workers.threads()),
             helpers: 0,
@@ -126,7 +142,7 @@ impl<T: Send + 'static> Ordered<T> {
 
     /// An empty queue to `push` to. The caller bounds it, by `pending`.
     pub fn queue(workers: Workers) -> Self {
-        Self::of_lanes(workers, usize::MAX, std::iter::empty())
+        Self::new(workers, usize::MAX, Box::new(std::iter::empty()), None)
     }
 
     pub fn push(&mut self, run: impl FnOnce() -> T + Send + 'static) -> Result<()> {
@@ -167,8 +183,8 @@ impl<T: Send + 'static> Ordered<T> {
                     continue;
                 }
             } else {
-                shared.workers.pool()?;
-                shared.recruit(&mut state);
+                let urgent = state.helpers < URGENT_HELPERS;
+                shared.try_recruit(&mut state, urgent)?;
             }
             state.consumer_asleep = true;
             drop(shared.changed.wait_timeout(state, interrupt::PATIENCE));
@@ -198,15 +214,19 @@ impl<T: Send + 'static> Shared<T> {
 
     /// Starts one more helper if there is work for it. That one recruits the next.
     fn recruit(self: &Arc<Self>, state: &mut State<T>) {
+        // If no thread can be started, the consumer does the work or else meets the error itself.
+        // A queue's jobs already hold their memory, so nothing is saved by putting them off.
+        let is_queue = state.share.is_none();
+        drop(self.try_recruit(state, is_queue));
+    }
+
+    fn try_recruit(self: &Arc<Self>, state: &mut State<T>, urgent: bool) -> Result<()> {
         let most = self.workers.threads() - usize::from(self.workers.caller_helps());
-        if state.helpers < most
-            && state.is_worth_waking()
-            && let Ok(pool) = self.workers.pool()
-        {
-            state.helpers += 1;
+        if state.helpers < most && state.is_worth_waking() {
             let shared = Arc::clone(self);
-            pool.spawn(move || shared.help());
+            state.helpers += usize::from(self.workers.start(move || shared.help(), urgent)?);
         }
+        Ok(())
     }
 
     fn help(self: Arc<Self>) {
@@ -246,7 +266,7 @@ impl<T: Send + 'static> Shared<T> {
     }
 
     fn advance(&self, number: usize, mut lane: Box<dyn Lane<T>>) -> MutexGuard<'_, State<T>> {
-        let Step { job, last } = lane.advance();
+        let (Step { job, last }, lane_weight) = (lane.advance(), lane.weight());
         let lane = (!last).then_some(lane);
         let mut state = self.lock();
         let job = job.map(|job| (state.issue(number, &job), job));
@@ -257,6 +277,8 @@ impl<T: Send + 'static> Shared<T> {
             }
             (None, job) => {
                 state.account(number).ended = true;
+                state.lanes_weight -= lane_weight;
+                state.declare();
                 if let Some((ticket, job)) = job {
                     // Nothing serial is left, so run the job while its bytes are in this cache.
                     drop(state);
@@ -286,6 +308,17 @@ impl<T> State<T> {
         self.weight = self.weight + to - from;
         let account = self.account(lane);
         account.weight = account.weight + to - from;
+        self.declare();
+    }
+
+    fn declare(&mut self) {
+        if let Some(share) = &mut self.share {
+            share.hold(self.weight + self.lanes_weight);
+        }
+    }
+
+    fn allowance(&self) -> usize {
+        self.share.as_ref().map_or(usize::MAX, Share::allowance)
     }
 
     fn issue(&mut self, lane: usize, job: &Job<T>) -> Ticket {
@@ -312,20 +345,30 @@ impl<T> State<T> {
             None => self.account(ticket.0).taken += 1,
         }
         self.retire_ended_lanes();
+        if let Some(share) = &mut self.share {
+            share.took_one();
+        }
         Some(value)
     }
 
-    /// Whether an idle lane may go on, within `1 / divisor` of its budget.
+    /// Whether an idle lane may go on, within `1 / divisor` of its budget. The lane that is being
+    /// consumed always may once its results are taken.
     fn idle_lane_fits(&self, divisor: usize) -> bool {
         self.idle.first_key_value().is_some_and(|(&lane, _)| {
-            self.weight <= self.budget / divisor
-                || lane == self.head && self.open[0].weight <= self.head_budget / divisor
+            let allowance = self.allowance();
+            let room = self.budget.min(allowance.saturating_sub(self.lanes_weight));
+            let head_room = self.head_budget.min(allowance / 2);
+            self.weight < room / divisor
+                || lane == self.head && self.open[0].weight <= head_room / divisor
         })
     }
 
     fn new_lane_fits(&mut self, divisor: usize) -> bool {
-        self.weight + self.open.len() * LEAST_WEIGHT <= self.budget / divisor
-            && self.unopened.peek().is_some()
+        let Some(lane_weight) = self.unopened.peek().map(|lane| lane.weight()) else {
+            return false;
+        };
+        let room = self.allowance().saturating_sub(self.lanes_weight + lane_weight);
+        self.weight + self.open.len() * LEAST_WEIGHT <= self.budget.min(room) / divisor
     }
 
     /// Waking a thread costs more than a small job does, so wait until half the budget is free.
@@ -345,8 +388,11 @@ impl<T> State<T> {
         if !self.new_lane_fits(1) {
             return None;
         }
+        let lane = self.unopened.next()?;
         self.open.push_back(Account::default());
-        Some(Work::Advance(self.head + self.open.len() - 1, self.unopened.next()?))
+        self.lanes_weight += lane.weight();
+        self.declare();
+        Some(Work::Advance(self.head + self.open.len() - 1, lane))
     }
 }
 
@@ -367,6 +413,10 @@ mod tests {
                 |value| Job::new(1 << 20, move || Done { value, weight: 1 << 20, rest: None });
             Step { job: self.0.next().map(job), last: self.0.is_empty() }
         }
+
+        fn weight(&self) -> usize {
+            0
+        }
     }
 
     fn numbers(workers: Workers, each: usize, steps: Arc<AtomicUsize>) -> Ordered<usize> {
@@ -376,7 +426,8 @@ mod tests {
 
     #[test]
     fn results_come_in_order_on_any_threads() {
-        for workers in [Workers::new(Some(1)), Workers::new(Some(5)), Workers::waiting(3)] {
+        let (one, five) = (Workers::new(Some(1)), Workers::new(Some(5)));
+        for workers in [one, five, Workers::waiting(3), Workers::on_network(3)] {
             for each in [0, 1, 30] {
                 let mut ordered = numbers(workers.clone(), each, Arc::default());
                 let got: Vec<_> = std::iter::from_fn(|| ordered.pop().unwrap()).collect();

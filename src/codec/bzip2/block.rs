@@ -1,6 +1,5 @@
 //! Decodes and verifies one block, wherever in a file it came from.
 
-use std::cell::RefCell;
 use std::io::{self, Cursor, Read};
 
 use bzip2::bufread::BzDecoder;
@@ -11,6 +10,7 @@ use mibz2::{ErrorKind, Kernels, crc, rle};
 use super::column::Column;
 use super::markers::{MARKER_BITS, bits_at};
 use super::walk::Walk;
+use crate::parallel::Spares;
 use crate::simd::{self, Kernel, Simd};
 
 /// A block's runs can expand to 45 MB. Past this size they are expanded only as they are read.
@@ -36,13 +36,11 @@ struct Scratch {
     walk: Walk,
 }
 
-thread_local! {
-    static SCRATCH: RefCell<Scratch> = RefCell::default();
-}
+static SCRATCH: Spares<Scratch> = Spares::new(16);
 
 /// Decodes the block whose marker is at `bit`. `Truncated` means that it runs past `bytes`.
 pub fn decode(bytes: &[u8], bit: u64) -> Result<Block, ErrorKind> {
-    SCRATCH.with_borrow_mut(|scratch| {
+    SCRATCH.with(|scratch| {
         let kernels = Kernels::detect();
         let randomised = bits_at(bytes, bit + RANDOMISED_BIT, 1) == Some(1);
         let (symbols, end) = if randomised {

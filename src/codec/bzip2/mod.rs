@@ -32,7 +32,8 @@ pub const MAGIC: &[u8] = b"BZh";
 const LONGEST_BLOCK: usize = 4 << 20;
 /// Nearly every block is stored in less than this.
 const USUAL_BLOCK: usize = 1 << 20;
-const MOST_AHEAD: usize = 48;
+/// What a block that is decoded ahead holds, stored and decoded.
+const BLOCK_WEIGHT: usize = 2 << 20;
 
 pub struct Bzip2 {
     /// Consumed up to the byte that holds `bit`.
@@ -214,7 +215,7 @@ impl Bzip2 {
     /// Queues the bytes from each marker to the next.
     fn work_ahead(&mut self) -> Result<()> {
         let Self { scanner, stored, guesses, bit, .. } = self;
-        while guesses.has_room(MOST_AHEAD) {
+        while guesses.has_room(BLOCK_WEIGHT) {
             while scanner.found.pop_front_if(|found| found < bit).is_some() {}
             let start = scanner.found.front().copied();
             let first_byte = start.unwrap_or(*bit) / 8;

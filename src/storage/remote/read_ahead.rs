@@ -1,10 +1,11 @@
 //! Blocking reads over a slow store: what will be read next is fetched by concurrent requests.
 //!
 //! The window ahead of the reader starts small and grows with what has been read, so that a
-//! glance at a file costs little and files that wait their turn hold little.
+//! glance at a file costs little and files that wait their turn hold little. All the sizes shrink
+//! while many readers take turns, as those of a join do.
 
 use std::collections::VecDeque;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -13,14 +14,15 @@ use bytes::Bytes;
 use futures_util::future::{BoxFuture, FutureExt, Shared};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::runtime::{Task, Unforked, lock, wait};
+use super::runtime::{Clients, Task, Unforked, lock, wait};
 use crate::error::{Error, ErrorKind, InFile, Result};
-use crate::parallel::PerProcess;
+use crate::parallel::{self, PerProcess};
 use crate::storage::{Access, FileInfo, ReadAt, Store};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 const FIRST_REQUEST: u64 = 512 * KIB;
+const SMALLEST_REQUEST: u64 = 64 * KIB;
 const LARGEST_REQUEST: u64 = 4 * MIB;
 /// Every open file may fetch this far ahead, whatever the others hold.
 const SMALLEST_WINDOW: u64 = MIB;
@@ -35,6 +37,8 @@ const KEPT_IF_UNREAD: u64 = 16 * MIB;
 /// Reads outside the window fetch at least this much, and the last few are kept.
 const SMALLEST_STRAY: u64 = 16 * KIB;
 const STRAYS_KEPT: usize = 3;
+/// Each request under way needs a socket. A silent server holds up only its own requests.
+const MOST_REQUESTS_TO_SERVER: usize = 48;
 /// How long to spend on learning whether a read failed because the file changed.
 const DIAGNOSIS_TIME: Duration = Duration::from_secs(2);
 
@@ -57,6 +61,7 @@ pub struct RemoteFile {
 
 struct Opened {
     ranges: Arc<dyn Ranges>,
+    sockets: Arc<Semaphore>,
     window: Mutex<Window>,
 }
 
@@ -106,20 +111,21 @@ impl RemoteFile {
             };
             let (chunks, strays) = Default::default();
             let window = Mutex::new(Window { chunks, strays, unasked, streak: 0 });
-            Ok(Unforked::new(Opened { ranges: (self.connect)()?, window }))
+            let (ranges, sockets) = ((self.connect)()?, sockets_to_server(self.path())?);
+            Ok(Unforked::new(Opened { ranges, sockets, window }))
         };
         self.opened.get(open)?.get()
     }
 
-    fn fetch(
-        &self,
-        ranges: &Arc<dyn Ranges>,
-        range: Range<u64>,
-    ) -> BoxFuture<'static, Result<Bytes>> {
-        let (ranges, file) = (ranges.clone(), self.file.clone());
+    fn fetch(&self, opened: &Opened, range: Range<u64>) -> BoxFuture<'static, Result<Bytes>> {
+        let (ranges, sockets, file) =
+            (opened.ranges.clone(), opened.sockets.clone(), self.file.clone());
         Box::pin(async move {
+            let _socket = sockets.acquire().await;
             let error = match ranges.fetch(range.clone()).await {
-                Ok(bytes) if bytes.len() as u64 == range.end - range.start => return Ok(bytes),
+                Ok(bytes) if bytes.len() as u64 == range.end - range.start => {
+                    return Ok(apart(bytes));
+                }
                 Ok(_) => Error::new(ErrorKind::Io(None), "a reply has the wrong length"),
                 Err(error) => error,
             };
@@ -132,9 +138,9 @@ impl RemoteFile {
 
     /// Copies from one chunk, and says how much.
     fn read_some(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
-        let Opened { ranges, window } = self.opened()?;
+        let opened @ Opened { window, .. } = self.opened()?;
         let request = |range: Range<u64>, budget| {
-            let data = Task::start(self.fetch(ranges, range.clone()))?.shared();
+            let data = Task::start(self.fetch(opened, range.clone()))?.shared();
             Ok(Chunk { range, data, read: 0, _budget: budget })
         };
         let wanted = offset..offset + buffer.len() as u64;
@@ -164,6 +170,21 @@ impl ReadAt for RemoteFile {
         }
         Ok(())
     }
+}
+
+fn sockets_to_server(url: &OsStr) -> Result<Arc<Semaphore>> {
+    static SERVERS: Clients<String, Arc<Semaphore>> = Clients::new();
+    let server = url.to_string_lossy().split_inclusive('/').take(3).collect();
+    SERVERS.get(&server, || Ok(Semaphore::new(MOST_REQUESTS_TO_SERVER).into()))
+}
+
+/// A short reply can be a slice of a connection's much larger buffer, and would keep it alive.
+fn apart(reply: Bytes) -> Bytes {
+    if reply.len() < FIRST_REQUEST as usize { Bytes::copy_from_slice(&reply) } else { reply }
+}
+
+fn portion(usual: u64) -> u64 {
+    parallel::portion(usual as usize) as u64
 }
 
 /// Fails unless `now` is the file that was listed.
@@ -210,23 +231,27 @@ impl Window {
     fn advance(&mut self, wanted: &Range<u64>, request: Request<'_>) -> Result<()> {
         static BUDGET: PerProcess<Semaphore> = PerProcess::new();
         let budget = BUDGET.get(|| Ok(Semaphore::new(SHARED_BUDGET as usize)))?;
+        let smallest = portion(SMALLEST_WINDOW);
+        let largest = (parallel::fair_share() as u64).clamp(smallest, LARGEST_WINDOW);
+        let kept_if_read = portion(KEPT_IF_READ);
         self.chunks.retain(|Chunk { range, read, .. }| {
             let all_read = *read >= range.end - range.start;
-            range.end + if all_read { KEPT_IF_READ } else { KEPT_IF_UNREAD } > wanted.start
+            range.end + if all_read { kept_if_read } else { KEPT_IF_UNREAD } > wanted.start
         });
         if wanted.start > self.unasked.start + 2 * LARGEST_REQUEST {
             (self.unasked.start, self.streak) = (wanted.start, 0);
         }
-        let needed = wanted.start + SMALLEST_WINDOW;
-        let horizon = needed + (4 * self.streak).min(LARGEST_WINDOW - SMALLEST_WINDOW);
-        let usual = self.streak.clamp(FIRST_REQUEST, LARGEST_REQUEST);
+        let needed = wanted.start + smallest;
+        let horizon = needed + (4 * self.streak).min(largest - smallest);
+        let first = portion(FIRST_REQUEST).max(SMALLEST_REQUEST);
+        let usual = self.streak.min(LARGEST_REQUEST).min(largest / 2).max(first);
         while self.unasked.start < horizon.min(self.unasked.end) {
             let Range { start, end } = self.unasked;
             // A short tail is not worth a request of its own.
             let length = if end - start < usual + usual / 2 { end - start } else { usual };
             let (length, share) = match budget.try_acquire_many(length as u32) {
                 Ok(share) => (length, Some(share)),
-                Err(_) if start < needed => (length.min(SMALLEST_WINDOW), None),
+                Err(_) if start < needed => (length.min(smallest), None),
                 Err(_) => break,
             };
             self.chunks.push_back(request(start..start + length, share)?);
