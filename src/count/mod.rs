@@ -1,14 +1,17 @@
-//! Word count: a SIMD pass finds the words of a buffer, and each thread counts into its own table.
+//! Word count: a SIMD pass finds the words of a buffer, and each thread counts the common ones in
+//! its own table. The rest go to tables that all threads share.
 
+mod runs;
+mod shards;
 mod table;
 mod words;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::ThreadId;
 
-use arrow_array::builder::{BinaryBuilder, Int64Builder};
-use arrow_array::{BinaryArray, Int64Array};
-use rayon::prelude::*;
-use table::Table;
+pub use runs::{Order, Piece, Runs};
+use shards::{Router, Shards};
+use table::{Table, Words};
 
 use crate::batch::{Batch, Column, Content, Parser, unescaped};
 use crate::error::{Error, Result};
@@ -17,37 +20,54 @@ use crate::parallel::{Workers, interrupt};
 use crate::record::writable::{read_vlong, write_vlong};
 use crate::storage::FileInfo;
 
-/// Fewer words than this are merged or sorted sooner than a thread wakes.
-const WORTH_THREADS: usize = 1 << 14;
+/// The threads' tables are merged into one, with no shards, if fewer words than this must move.
+const WORTH_SHARDS: usize = 1 << 20;
+/// How many bytes are counted at once, which bounds the words that are set aside meanwhile.
+const STRETCH: usize = 512 << 10;
 
 /// Counts the words of the values of a scan's batches.
 #[derive(Default)]
 pub struct WordCounter {
-    /// A thread takes a table for the length of one buffer, so there is one for each thread.
-    tables: Mutex<Vec<Table>>,
+    /// A thread takes a desk for the length of one buffer, so there is one for each thread.
+    desks: Mutex<Vec<Desk>>,
+    shards: Arc<Shards>,
+}
+
+#[derive(Default)]
+struct Desk {
+    table: Table,
+    scratch: Vec<Words>,
+    last_user: Option<ThreadId>,
 }
 
 impl WordCounter {
-    fn tables(&self) -> MutexGuard<'_, Vec<Table>> {
-        self.tables.lock().unwrap_or_else(PoisonError::into_inner)
+    fn desks(&self) -> MutexGuard<'_, Vec<Desk>> {
+        self.desks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn with_table<T>(&self, work: impl FnOnce(&mut Table) -> T) -> T {
+        let user = Some(std::thread::current().id());
         let taken = {
             // The table that this thread used last is likely still in its cache.
-            let (mut tables, thread) = (self.tables(), std::thread::current().id());
-            let own = tables.iter().position(|table| table.last_user == Some(thread));
-            own.or(tables.len().checked_sub(1)).map(|at| tables.swap_remove(at))
+            let mut desks = self.desks();
+            let own = desks.iter().position(|desk| desk.last_user == user);
+            own.or(desks.len().checked_sub(1)).map(|at| desks.swap_remove(at))
         };
-        let mut table = taken.unwrap_or_default();
-        let outcome = work(&mut table);
-        table.last_user = Some(std::thread::current().id());
-        self.tables().push(table);
+        let mut desk = Desk { last_user: user, ..taken.unwrap_or_default() };
+        let outcome = work(&mut desk.table);
+        self.shards.add(&mut desk.table.set_aside, &mut desk.scratch);
+        self.desks().push(desk);
         outcome
     }
 
-    pub fn add_text(&self, text: &[u8]) {
-        self.with_table(|table| words::count(text, table));
+    pub fn add_text(&self, mut text: &[u8]) {
+        while !text.is_empty() {
+            let after = text.get(STRETCH..).unwrap_or_default();
+            let space = after.iter().position(u8::is_ascii_whitespace);
+            let (stretch, rest) = text.split_at(space.map_or(text.len(), |at| STRETCH + at));
+            self.with_table(|table| words::count(stretch, table));
+            text = rest;
+        }
     }
 
     /// Adds counts that `Counts::serialise` made.
@@ -57,30 +77,37 @@ impl WordCounter {
             *bytes = &bytes[length..];
             u64::try_from(number).ok()
         };
-        self.with_table(|table| {
-            while !bytes.is_empty() {
-                let (count, length) = (number(&mut bytes)?, number(&mut bytes)?);
-                table.add(
-                    bytes.split_off(..length as usize).filter(|word| !word.is_empty())?,
-                    count,
-                );
-            }
-            Some(())
-        })
-        .ok_or(Error::invalid("these are not serialised word counts"))
+        while !bytes.is_empty() {
+            interrupt::check()?;
+            let later = bytes.len().saturating_sub(STRETCH);
+            self.with_table(|table| {
+                while bytes.len() > later {
+                    let (count, length) = (number(&mut bytes)?, number(&mut bytes)?);
+                    let word =
+                        bytes.split_off(..length as usize).filter(|word| !word.is_empty())?;
+                    table.add(word, count);
+                }
+                Some(())
+            })
+            .ok_or(Error::invalid("these are not serialised word counts"))?;
+        }
+        Ok(())
     }
 
     /// Merges the threads' tables, and leaves the counter empty.
     pub fn finish(&self, workers: &Workers) -> Result<Counts> {
-        let mut tables = std::mem::take(&mut *self.tables());
-        while tables.len() > 2 {
-            interrupt::check()?;
-            let merge_pair = |pair: Vec<Table>| pair.into_iter().reduce(Table::merged);
-            tables = workers
-                .pool()?
-                .install(|| tables.into_par_iter().chunks(2).filter_map(merge_pair).collect());
+        let desks = std::mem::take(&mut *self.desks());
+        let sizes = || desks.iter().map(|desk| desk.table.len());
+        let to_move = sizes().sum::<usize>() - sizes().max().unwrap_or(0);
+        if to_move < WORTH_SHARDS && self.shards.is_empty() {
+            let table = desks.into_iter().map(|desk| desk.table).reduce(Table::merged);
+            return Ok(Counts { tables: vec![table.unwrap_or_default()], router: None });
         }
-        Ok(Counts(tables.into_iter().reduce(Table::merged).unwrap_or_default()))
+        workers.run_all(desks.into_iter().map(|Desk { table, mut scratch, .. }| {
+            let shards = self.shards.clone();
+            move || shards.add(&mut table.into_words(), &mut scratch)
+        }))?;
+        Ok(Counts { tables: self.shards.take(), router: Some(self.shards.router.clone()) })
     }
 }
 
@@ -113,95 +140,43 @@ impl Digest for WordCounter {
 }
 
 /// How often each word occurs.
-pub struct Counts(Table);
+pub struct Counts {
+    /// No word is in two of them.
+    tables: Vec<Table>,
+    /// `None` if there is only one table.
+    router: Option<Router>,
+}
 
 pub type Entry<'a> = (&'a [u8], u64);
 
 impl Counts {
     pub fn distinct(&self) -> usize {
-        self.0.len()
+        self.tables.iter().map(Table::len).sum()
     }
 
-    pub fn total(&self) -> u64 {
-        self.0.entries().map(|(_, count)| count).sum()
+    pub fn total(&self) -> Result<u64> {
+        let total = |table: &Table| table.entries().map(|(_, count)| count).sum::<u64>();
+        self.tables.iter().map(|table| interrupt::check().map(|()| total(table))).sum()
     }
 
     pub fn get(&self, word: &[u8]) -> Option<u64> {
-        self.0.get(word)
-    }
-
-    /// The commonest first; ties in the words' order.
-    pub fn most_common(&self, most: usize) -> Vec<Entry<'_>> {
-        let mut entries: Vec<_> = self.0.entries().collect();
-        let order = |a: &Entry<'_>, b: &Entry<'_>| b.1.cmp(&a.1).then_with(|| a.0.cmp(b.0));
-        if most < entries.len() {
-            entries.select_nth_unstable_by(most, order);
-            entries.truncate(most);
-        }
-        entries.sort_unstable_by(order);
-        entries
-    }
-
-    /// Each reducer's words as Hadoop gives them: by `HashPartitioner`, and sorted by their bytes.
-    pub fn partitions(&self, reducers: usize, workers: &Workers) -> Result<Vec<Vec<Entry<'_>>>> {
-        // Sorting on a leading number spares most comparisons a visit to the word itself.
-        let prefix = |word: &[u8]| {
-            let mut bytes = [0; 8];
-            bytes.iter_mut().zip(word).for_each(|(slot, &byte)| *slot = byte);
-            u64::from_be_bytes(bytes)
-        };
-        let mut partitions = vec![Vec::new(); reducers];
-        for (word, count) in self.0.entries() {
-            partitions[partition(word, reducers)].push((prefix(word), word, count));
-        }
-        let sorted = partitions.into_iter().map(|mut entries| {
-            interrupt::check()?;
-            match entries.len() < WORTH_THREADS || workers.threads() == 1 {
-                true => entries.sort_unstable(),
-                false => workers.pool()?.install(|| entries.par_sort_unstable()),
-            }
-            Ok(entries.into_iter().map(|(_, word, count)| (word, count)).collect())
-        });
-        sorted.collect()
+        self.tables[self.router.as_ref().map_or(0, |router| router.shard(word))].get(word)
     }
 
     /// Each reducer's counts, to be shuffled to `WordCounter::add_serialised`.
-    pub fn serialise(&self, reducers: usize) -> Vec<Vec<u8>> {
+    pub fn serialise(&self, reducers: usize) -> Result<Vec<Vec<u8>>> {
         let mut partitions = vec![Vec::new(); reducers];
-        for (word, count) in self.0.entries() {
-            let out = &mut partitions[partition(word, reducers)];
-            write_vlong(count as i64, out);
-            write_vlong(word.len() as i64, out);
-            out.extend_from_slice(word);
-        }
-        partitions
-    }
-}
-
-/// `entries` as columns, in pieces that Arrow's 32-bit offsets can hold.
-pub fn columns(entries: &[Entry<'_>], workers: &Workers) -> Result<Vec<(BinaryArray, Int64Array)>> {
-    const PIECE_BYTES: usize = 1 << 20;
-    let pieces_of = |entries: &[Entry<'_>]| {
-        let (mut words, mut counts, mut pieces) =
-            (BinaryBuilder::new(), Int64Builder::new(), Vec::new());
-        for (at, &(word, count)) in entries.iter().enumerate() {
-            if let Some((later, _)) = entries.get(at + 16) {
-                crate::simd::prefetch(&later[0]);
-            }
-            words.append_value(word);
-            counts.append_value(count as i64);
-            if words.values_slice().len() >= PIECE_BYTES || at + 1 == entries.len() {
-                pieces.push((words.finish(), counts.finish()));
+        for table in &self.tables {
+            interrupt::check()?;
+            for (word, count) in table.entries() {
+                let out = &mut partitions[partition(word, reducers)];
+                write_vlong(count as i64, out);
+                write_vlong(word.len() as i64, out);
+                out.extend_from_slice(word);
             }
         }
-        pieces
-    };
-    if entries.len() < WORTH_THREADS {
-        return Ok(pieces_of(entries));
+        Ok(partitions)
     }
-    Ok(workers
-        .pool()?
-        .install(|| entries.par_chunks(2 * WORTH_THREADS).flat_map_iter(pieces_of).collect()))
 }
 
 /// Hadoop's `HashPartitioner` over `Text.hashCode`.
@@ -235,17 +210,18 @@ mod tests {
                 }
                 let mut table = Table::default();
                 words::count(&text, &mut table);
-                counter.tables().push(table);
+                counter.desks().push(Desk { table, ..Desk::default() });
             }
             let workers = Workers::new(Some(2));
-            for shuffled in counter.finish(&workers).unwrap().serialise(3) {
+            for shuffled in counter.finish(&workers).unwrap().serialise(3).unwrap() {
                 counter.add_serialised(&shuffled).unwrap();
             }
-            let counts = counter.finish(&workers).unwrap();
+            let counts = Arc::new(counter.finish(&workers).unwrap());
             assert!(expected.iter().all(|(word, &count)| counts.get(word) == Some(count)));
-            let expected: Vec<_> =
-                expected.iter().map(|(word, &count)| (&word[..], count)).collect();
-            assert_eq!(counts.partitions(1, &workers).unwrap(), [expected]);
+            let runs = Runs::new(&counts, Order::Words, 1, &workers).unwrap();
+            let pieces: Vec<_> = runs.of_reducer(0).flat_map(|run| runs.sorted(run)).collect();
+            let words = pieces.iter().flat_map(|(words, _)| words.iter().flatten());
+            assert!(words.eq(expected.keys()));
         }
     }
 }

@@ -1,17 +1,25 @@
 //! Counts by word. Most words fit in their slot, so that counting one touches one cache line.
 
 use std::hash::BuildHasher;
-use std::ops::Range;
-use std::thread::ThreadId;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
+use super::Entry;
 use crate::simd::prefetch;
 
 /// A key's last byte holds its word's length, which is never 0 but in an empty slot.
 pub const LONGEST_SHORT: usize = 15;
-const FIRST_SLOTS: usize = 1 << 10;
+pub const FIRST_SLOTS: usize = 1 << 10;
+/// A thread's own table grows to the first size, and on to the second if words repeat. Then it
+/// takes in no new words, since the commonest have come.
+const OWN_SLOTS: [usize; 2] = [1 << 18, 1 << 21];
+const OWN_LONG_BYTES: [usize; 2] = [1 << 20, 32 << 20];
+/// Words repeat if no more than one in this many is new to the table.
+const REPEATS: usize = 3;
+/// How many slots are fetched into the cache together.
+const GROUP: usize = 256;
+const COUNT_SIZE: usize = size_of::<u64>();
 
 /// For each length, the bits of a key that the word fills.
 static MASKS: [u128; 16] = {
@@ -36,24 +44,40 @@ pub struct ShortWord {
     home: usize,
 }
 
+/// A long word's count, and then its bytes, lie at `at` in a buffer that holds many.
+#[derive(Clone, Copy)]
 struct LongWord {
-    hash: u64,
-    bytes: Range<usize>,
-    count: u64,
+    hash: u32,
+    length: u32,
+    at: usize,
+}
+
+/// Words with counts, on their way to another table.
+#[derive(Default)]
+pub struct Words {
+    short: Vec<Slot>,
+    long: Vec<LongWord>,
+    long_bytes: Vec<u8>,
 }
 
 pub struct Table {
-    /// Open addressing with linear probing: a power of two of slots, at most half of them used.
+    /// Open addressing with linear probing.
     slots: Vec<Slot>,
     used: usize,
-    /// Turns a hash into a slot's number. Working it out for each word is slow on some processors.
-    shift: u32,
+    /// How many slots may be used before the table grows.
+    room: usize,
     /// Random, so that no text can be made to collide.
     seeds: [u64; 2],
     long: HashTable<LongWord>,
     long_bytes: Vec<u8>,
     long_hasher: RandomState,
-    pub last_user: Option<ThreadId>,
+    /// A shared table is dense and grows without limit. A thread's own is sparse, for speed.
+    is_shared: bool,
+    /// How many words it was given, and how many of those it set aside.
+    given: usize,
+    refused: usize,
+    /// The new words that a thread's own table had no room for.
+    pub set_aside: Words,
 }
 
 impl Default for Table {
@@ -62,17 +86,26 @@ impl Default for Table {
         Self {
             slots: vec![Slot::default(); FIRST_SLOTS],
             used: 0,
-            shift: u64::BITS - FIRST_SLOTS.ilog2(),
+            room: FIRST_SLOTS / 2,
             seeds: [hasher.hash_one(1), hasher.hash_one(2)],
             long: HashTable::new(),
             long_bytes: Vec::new(),
             long_hasher: hasher,
-            last_user: None,
+            is_shared: false,
+            given: 0,
+            refused: 0,
+            set_aside: Words::default(),
         }
     }
 }
 
 impl Table {
+    /// Tables that start with different `extra_slots` double at different times.
+    pub fn shared(extra_slots: usize) -> Self {
+        let slots = vec![Slot::default(); FIRST_SLOTS + extra_slots];
+        Self { is_shared: true, slots, ..Self::default() }
+    }
+
     pub fn len(&self) -> usize {
         self.used + self.long.len()
     }
@@ -82,18 +115,31 @@ impl Table {
         self.add_reserved(word, count);
     }
 
-    /// Makes room for that many new words. Words prepared earlier must not be added after it.
+    /// Makes room for that many new words, if it may. Words prepared earlier must not be added
+    /// after it.
     #[inline]
     pub fn reserve(&mut self, more: usize) {
-        if 2 * (self.used + more) > self.slots.len() {
-            self.grow((2 * (self.used + more)).next_power_of_two());
+        self.given += more;
+        self.make_room(more);
+    }
+
+    #[inline]
+    fn make_room(&mut self, more: usize) {
+        while self.used + more > self.room && self.may_grow(self.slots.len(), OWN_SLOTS) {
+            self.grow();
         }
     }
 
+    fn may_grow(&self, size: usize, [usual, most]: [usize; 2]) -> bool {
+        let repeats = REPEATS * (self.len() + self.refused) <= self.given;
+        self.is_shared || size < if repeats { most } else { usual }
+    }
+
     #[cold]
-    fn grow(&mut self, size: usize) {
+    fn grow(&mut self) {
+        let size = 2 * self.slots.len();
         let old = std::mem::replace(&mut self.slots, vec![Slot::default(); size]);
-        (self.used, self.shift) = (0, u64::BITS - size.ilog2());
+        (self.used, self.room) = (0, if self.is_shared { size / 4 * 3 } else { size / 2 });
         self.add_slots(&old);
     }
 
@@ -111,7 +157,7 @@ impl Table {
         let product = u128::from(low) * u128::from(high);
         let hash = (product as u64 ^ (product >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         // The top bits keep slots in the same order as the table grows, so growing is sequential.
-        let home = (hash >> self.shift) as usize;
+        let home = ((u128::from(hash) * self.slots.len() as u128) >> 64) as usize;
         prefetch(&self.slots[home]);
         ShortWord { slot, home }
     }
@@ -121,11 +167,15 @@ impl Table {
         let slots = &mut self.slots[..];
         for word in words {
             let found = &mut slots[find(slots, word)];
-            if found.key != word.slot.key {
-                found.key = word.slot.key;
+            if found.key == word.slot.key {
+                found.count += word.slot.count;
+            } else if self.used < self.room {
+                *found = word.slot;
                 self.used += 1;
+            } else {
+                self.set_aside.short.push(word.slot);
+                self.refused += 1;
             }
-            found.count += word.slot.count;
         }
     }
 
@@ -133,15 +183,22 @@ impl Table {
         if word.len() <= LONGEST_SHORT {
             return self.add_prepared(&[self.prepare_padded(word, count)]);
         }
-        let hash = self.long_hasher.hash_one(word);
-        let is_it =
-            |long: &LongWord| long.hash == hash && self.long_bytes[long.bytes.clone()] == *word;
-        let entry = self.long.entry(hash, is_it, |long| long.hash).or_insert_with(|| {
-            self.long_bytes.extend_from_slice(word);
-            let end = self.long_bytes.len();
-            LongWord { hash, bytes: end - word.len()..end, count: 0 }
-        });
-        entry.into_mut().count += count;
+        let hash = self.long_hasher.hash_one(word) as u32;
+        if let Some(long) = self.find_long(word, hash) {
+            let sum = long.entry(&self.long_bytes).1 + count;
+            self.long_bytes[long.at..][..COUNT_SIZE].copy_from_slice(&sum.to_ne_bytes());
+        } else if self.may_grow(self.long_bytes.len(), OWN_LONG_BYTES) {
+            let long = LongWord { hash, ..LongWord::append((word, count), &mut self.long_bytes) };
+            self.long.insert_unique(spread(hash), long, |long| spread(long.hash));
+        } else {
+            self.set_aside.push_long((word, count));
+            self.refused += 1;
+        }
+    }
+
+    fn find_long(&self, word: &[u8], hash: u32) -> Option<LongWord> {
+        let is_it = |long: &LongWord| long.hash == hash && long.entry(&self.long_bytes).0 == word;
+        self.long.find(spread(hash), is_it).copied()
     }
 
     fn prepare_padded(&self, word: &[u8], count: u64) -> ShortWord {
@@ -155,31 +212,65 @@ impl Table {
             let count = self.slots[find(&self.slots, &self.prepare_padded(word, 0))].count;
             return (count > 0).then_some(count);
         }
-        let is_it = |long: &LongWord| self.long_bytes[long.bytes.clone()] == *word;
-        self.long.find(self.long_hasher.hash_one(word), is_it).map(|long| long.count)
+        let long = self.find_long(word, self.long_hasher.hash_one(word) as u32)?;
+        Some(long.entry(&self.long_bytes).1)
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = (&[u8], u64)> {
-        let short = self.slots.iter().filter(|slot| !slot.is_empty());
-        short
-            .map(|slot| (&slot.key[..usize::from(slot.key[15])], slot.count))
-            .chain(self.long_entries())
+    /// Places number the slots, and then the buckets of the long words.
+    #[inline]
+    pub fn entry_at(&self, place: usize) -> Option<Entry<'_>> {
+        match self.slots.get(place) {
+            Some(slot) => (!slot.is_empty()).then(|| slot.entry()),
+            None => Some(self.long.get_bucket(place - self.slots.len())?.entry(&self.long_bytes)),
+        }
     }
 
-    fn long_entries(&self) -> impl Iterator<Item = (&[u8], u64)> {
-        self.long.iter().map(|long| (&self.long_bytes[long.bytes.clone()], long.count))
+    pub fn prefetch(&self, place: usize) {
+        match self.slots.get(place) {
+            Some(slot) => prefetch(slot),
+            None => {
+                let long = self.long.get_bucket(place - self.slots.len());
+                long.into_iter().for_each(|long| prefetch(&self.long_bytes[long.at]));
+            }
+        }
     }
 
+    pub fn places(&self) -> usize {
+        self.slots.len() + self.long.num_buckets()
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        (0..self.places()).filter_map(|place| self.entry_at(place))
+    }
+
+    pub fn into_words(self) -> Words {
+        let mut short = self.slots;
+        short.retain(|slot| !slot.is_empty());
+        Words { short, long: self.long.into_iter().collect(), long_bytes: self.long_bytes }
+    }
+
+    /// Leaves `words` empty.
+    pub fn add_words(&mut self, words: &mut Words) {
+        self.add_slots(&words.short);
+        for (word, count) in words.long.iter().map(|long| long.entry(&words.long_bytes)) {
+            self.add_reserved(word, count);
+        }
+        words.clear();
+    }
+
+    /// Merges the threads' own tables, of a vocabulary that needs no shards.
     pub fn merged(self, other: Self) -> Self {
         let (mut large, small) =
             if self.len() < other.len() { (other, self) } else { (self, other) };
+        large.is_shared = true;
         large.add_slots(&small.slots);
-        small.long_entries().for_each(|(word, count)| large.add_reserved(word, count));
+        for (word, count) in small.long.iter().map(|long| long.entry(&small.long_bytes)) {
+            large.add_reserved(word, count);
+        }
         large
     }
 
     fn add_slots(&mut self, slots: &[Slot]) {
-        const GROUP: usize = 256;
         let (mut taken, mut prepared) = ([Slot::default(); GROUP], [ShortWord::default(); GROUP]);
         for group in slots.chunks(GROUP) {
             // With no branch on emptiness, which could not be predicted.
@@ -188,7 +279,7 @@ impl Table {
                 taken[count % GROUP] = *slot;
                 count += usize::from(!slot.is_empty());
             }
-            self.reserve(count);
+            self.make_room(count);
             for (word, slot) in prepared.iter_mut().zip(&taken[..count]) {
                 *word = self.prepare_slot(*slot);
             }
@@ -197,7 +288,62 @@ impl Table {
     }
 }
 
+impl Words {
+    pub fn is_empty(&self) -> bool {
+        self.short.is_empty() && self.long.is_empty()
+    }
+
+    /// Moves each word to the one of `hands` that `choose` names.
+    pub fn deal(&mut self, hands: &mut [Self], choose: impl Fn(&[u8]) -> usize) {
+        for slot in &self.short {
+            hands[choose(slot.entry().0)].short.push(*slot);
+        }
+        for entry in self.long.iter().map(|long| long.entry(&self.long_bytes)) {
+            hands[choose(entry.0)].push_long(entry);
+        }
+        self.clear();
+    }
+
+    fn push_long(&mut self, entry: Entry<'_>) {
+        self.long.push(LongWord::append(entry, &mut self.long_bytes));
+    }
+
+    fn clear(&mut self) {
+        self.short.clear();
+        self.long.clear();
+        self.long_bytes.clear();
+    }
+}
+
+impl LongWord {
+    fn append((word, count): Entry<'_>, bytes: &mut Vec<u8>) -> Self {
+        let (at, size) = (bytes.len(), COUNT_SIZE + word.len());
+        if bytes.capacity() - at < size {
+            // Doubling would leave up to half of the memory unused.
+            bytes.reserve_exact(size + at / 4);
+        }
+        bytes.extend_from_slice(&count.to_ne_bytes());
+        bytes.extend_from_slice(word);
+        Self { hash: 0, length: u32::try_from(word.len()).expect("a word is under 4 GiB"), at }
+    }
+
+    fn entry<'a>(&self, bytes: &'a [u8]) -> Entry<'a> {
+        let (count, rest) = bytes[self.at..].split_first_chunk().expect("a count is there");
+        (&rest[..self.length as usize], u64::from_ne_bytes(*count))
+    }
+}
+
+/// hashbrown uses both the top and the bottom bits of a hash.
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
 impl Slot {
+    #[inline(always)]
+    fn entry(&self) -> Entry<'_> {
+        (&self.key[..usize::from(self.key[15])], self.count)
+    }
+
     #[inline(always)]
     fn is_empty(&self) -> bool {
         self.key[15] == 0
@@ -209,7 +355,7 @@ impl Slot {
 fn find(slots: &[Slot], word: &ShortWord) -> usize {
     let mut at = word.home;
     while slots[at].key != word.slot.key && !slots[at].is_empty() {
-        at = (at + 1) & (slots.len() - 1);
+        at = if at + 1 == slots.len() { 0 } else { at + 1 };
     }
     at
 }

@@ -5,17 +5,10 @@ use crate::simd::{self, BLOCK, Kernel, Simd};
 
 /// Word edges gathered before a visit to the table.
 const GROUP: usize = 512;
-/// A kernel run counts its places in 32 bits.
-const LONGEST_RUN: usize = 1 << 30;
 
-pub fn count(mut text: &[u8], table: &mut Table) {
-    while !text.is_empty() {
-        let after = text.get(LONGEST_RUN..).unwrap_or_default();
-        let space = after.iter().position(u8::is_ascii_whitespace);
-        let (run, rest) = text.split_at(space.map_or(text.len(), |at| LONGEST_RUN + at));
-        simd::run(CountWords { text: run, table });
-        text = rest;
-    }
+/// Places are counted in 32 bits, so `text` must be under 4 GiB.
+pub fn count(text: &[u8], table: &mut Table) {
+    simd::run(CountWords { text, table });
 }
 
 struct CountWords<'a> {

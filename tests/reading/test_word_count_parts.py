@@ -2,7 +2,9 @@
 
 import bz2
 import gzip
+import pickle
 import random
+import tracemalloc
 from collections import Counter
 
 import pytest
@@ -82,3 +84,46 @@ def test_existing_output_is_refused_before_any_reading(tmp_path):
     (tmp_path / "out").mkdir()
     with pytest.raises(FileExistsError):
         mr.word_count(write(tmp_path / "a", b"\xff"), tmp_path / "out")
+
+
+@pytest.fixture(scope="module")
+def vocabulary(tmp_path_factory):
+    """More words, short and long, than a thread counts by itself."""
+    rng = random.Random(2)
+    words = [f"{number:x}" for number in range(400_000)]
+    words += [f"a-long-start-that-many-share-é{number}" for number in range(100_000)]
+    words += rng.choices(words, k=200_000) + rng.choices(words[:50], k=50_000)
+    rng.shuffle(words)
+    path = write(tmp_path_factory.mktemp("vocabulary") / "a", "\n".join(words).encode())
+    return path, sorted(Counter(words).items())
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_large_vocabulary_is_counted_and_ordered(vocabulary, threads):
+    path, expected = vocabulary
+    counts = mr.word_count(mr.TextInputFormat(path, threads=threads))
+    assert list(counts.items()) == expected
+    assert (len(counts), counts.total()) == (500_000, 750_000)
+    assert all(counts[word] == count for word, count in expected[::97]) and "-" not in counts
+    commonest = sorted(expected, key=lambda pair: -pair[1])
+    assert counts.most_common(40_000) == commonest[:40_000]
+    assert pickle.loads(pickle.dumps(counts)).most_common() == commonest
+
+
+def test_a_large_vocabulary_is_written_in_sorted_parts(tmp_path, vocabulary):
+    path, expected = vocabulary
+    mr.word_count(path, tmp_path / "out", reducers=3)
+    parts = [part.read_bytes().splitlines() for part in (tmp_path / "out").glob("part-*")]
+    assert len(parts) == 3 and all(part == sorted(part) for part in parts)
+    lines = [f"{word}\t{count}".encode() for word, count in expected]
+    assert sorted(line for part in parts for line in part) == lines
+
+
+def test_the_first_word_comes_without_making_the_others(vocabulary):
+    counts = mr.word_count(vocabulary[0])
+    tracemalloc.start()
+    try:
+        assert (next(iter(counts)), next(iter(counts.items()))) == ("0", vocabulary[1][0])
+        assert tracemalloc.get_traced_memory()[1] < 100_000
+    finally:
+        tracemalloc.stop()

@@ -1,20 +1,24 @@
 //! The word-count kernel, as the Python driver sees it.
 
+use std::collections::VecDeque;
+use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use arrow_array::{ArrayRef, BinaryArray, Int64Array, RecordBatch, StringArray};
-use arrow_schema::{DataType, Field, Schema};
+use arrow_array::{Array, ArrayRef, RecordBatch, StringArray};
+use arrow_schema::{ArrowError, DataType, Field, Schema};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyCapsule, PyIterator, PyList, PyString};
+use pyo3::types::{PyBytes, PyCapsule, PyList, PyString};
 
 use super::arrow::stream_capsule;
 use super::format::FileFormat;
 use super::warn_of_skipped;
 use crate::bindings::released::released;
-use crate::count;
-use crate::parallel::{Workers, interrupt};
+use crate::count::{self, Order, Piece, Runs};
+use crate::error::Result;
+use crate::parallel::{Ordered, Workers, interrupt};
 
 const NOT_TEXT: &str = "word_count needs records whose values are str or bytes";
 
@@ -82,7 +86,7 @@ impl WordCounter {
 
     /// All that was added. The counter is empty afterwards.
     fn finish(&self, py: Python<'_>) -> PyResult<Counts> {
-        released(py, || self.0.finish(&Workers::new(None))).map(Counts)
+        released(py, || self.0.finish(&Workers::new(None))).map(|counts| Counts(counts.into()))
     }
 }
 
@@ -107,17 +111,15 @@ fn word<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
     }
 }
 
-fn pairs<'a, 'py>(
-    py: Python<'py>,
-    entries: impl Iterator<Item = count::Entry<'a>>,
-) -> PyResult<Bound<'py, PyList>> {
-    let pairs = entries.map(|(bytes, count)| Ok((word(py, bytes)?, count)));
-    PyList::new(py, pairs.collect::<PyResult<Vec<_>>>()?)
-}
-
 /// How often each word occurs.
 #[pyclass(frozen, module = "mrformats._native")]
-pub struct Counts(count::Counts);
+pub struct Counts(Arc<count::Counts>);
+
+impl Counts {
+    fn runs(&self, py: Python<'_>, order: Order, reducers: usize) -> PyResult<Arc<Runs>> {
+        released(py, || Runs::new(&self.0, order, reducers, &Workers::new(None))).map(Arc::new)
+    }
+}
 
 #[pymethods]
 impl Counts {
@@ -129,51 +131,58 @@ impl Counts {
         with_bytes(word, |bytes| self.0.get(bytes))?.ok()?
     }
 
-    fn total(&self, py: Python<'_>) -> u64 {
-        py.detach(|| self.0.total())
+    fn total(&self, py: Python<'_>) -> PyResult<u64> {
+        released(py, || self.0.total())
     }
 
     fn most_common<'py>(&self, py: Python<'py>, most: usize) -> PyResult<Bound<'py, PyList>> {
-        pairs(py, py.detach(|| self.0.most_common(most)).into_iter())
+        let (runs, pairs) = (self.runs(py, Order::Commonest, 1)?, PyList::empty(py));
+        let mut numbers = runs.of_reducer(0);
+        while pairs.len() < most
+            && let Some(run) = numbers.next()
+        {
+            py.check_signals()?;
+            for (words, counts) in py.detach(|| runs.sorted(run)) {
+                let entries = words.iter().flatten().zip(counts.values());
+                for (bytes, count) in entries.take(most - pairs.len()) {
+                    pairs.append((word(py, bytes)?, count))?;
+                }
+            }
+        }
+        Ok(pairs)
     }
 
-    /// Each reducer's words, in Hadoop's order.
-    fn partitions(
-        &self,
-        py: Python<'_>,
-        reducers: std::num::NonZeroUsize,
-    ) -> PyResult<Vec<SortedCounts>> {
-        released(py, || {
-            let workers = Workers::new(None);
-            let partitions = self.0.partitions(reducers.get(), &workers)?;
-            partitions
-                .iter()
-                .map(|entries| Ok(SortedCounts(count::columns(entries, &workers)?)))
-                .collect()
-        })
+    /// Each reducer's words, in Hadoop's order. They are sorted as they are read.
+    fn partitions(&self, py: Python<'_>, reducers: NonZeroUsize) -> PyResult<Vec<SortedCounts>> {
+        let runs = self.runs(py, Order::Words, reducers.get())?;
+        let part = |reducer| SortedCounts { numbers: runs.of_reducer(reducer), runs: runs.clone() };
+        Ok((0..reducers.get()).map(part).collect())
     }
 
     /// Each reducer's counts, for `WordCounter.add_serialised`.
     fn serialise<'py>(
         &self,
         py: Python<'py>,
-        reducers: std::num::NonZeroUsize,
-    ) -> Vec<Bound<'py, PyBytes>> {
-        let partitions = py.detach(|| self.0.serialise(reducers.get()));
-        partitions.iter().map(|bytes| PyBytes::new(py, bytes)).collect()
+        reducers: NonZeroUsize,
+    ) -> PyResult<Vec<Bound<'py, PyBytes>>> {
+        let partitions = released(py, || self.0.serialise(reducers.get()))?;
+        let copy = |bytes: Vec<u8>| py.check_signals().map(|()| PyBytes::new(py, &bytes));
+        partitions.into_iter().map(copy).collect()
     }
 }
 
 /// `(word, count)` pairs, to iterate or to take as an Arrow stream.
 #[pyclass(frozen, module = "mrformats._native")]
-pub struct SortedCounts(Vec<(BinaryArray, Int64Array)>);
+#[derive(Clone)]
+pub struct SortedCounts {
+    runs: Arc<Runs>,
+    numbers: Range<usize>,
+}
 
 #[pymethods]
 impl SortedCounts {
-    fn __iter__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyIterator>> {
-        let entries =
-            self.0.iter().flat_map(|(words, counts)| words.iter().flatten().zip(counts.values()));
-        pairs(py, entries.map(|(word, &count)| (word, count as u64)))?.try_iter()
+    fn __iter__(&self) -> CountIterator {
+        CountIterator { rest: self.clone(), pieces: VecDeque::new(), next: 0 }
     }
 
     #[pyo3(signature = (requested_schema = None))]
@@ -183,21 +192,81 @@ impl SortedCounts {
         requested_schema: Option<Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
         drop(requested_schema);
-        let binary = || self.0.iter().map(|(words, _)| words.clone());
-        let text = binary()
-            .map(|words| Some(Arc::new(StringArray::try_from_binary(words).ok()?) as ArrayRef));
-        let (kind, words): (_, Vec<ArrayRef>) = match text.collect() {
-            Some(text) => (DataType::Utf8, text),
-            None => (DataType::Binary, binary().map(|words| Arc::new(words) as _).collect()),
-        };
+        let is_utf8 = self.runs.is_utf8();
         let schema = Arc::new(Schema::new(vec![
-            Field::new("word", kind, true),
+            Field::new("word", if is_utf8 { DataType::Utf8 } else { DataType::Binary }, true),
             Field::new("count", DataType::Int64, true),
         ]));
-        let batch = |(words, (_, counts)): (_, &(_, Int64Array))| {
-            RecordBatch::try_new(schema.clone(), vec![words, Arc::new(counts.clone())])
+        let columns = schema.clone();
+        let batch = move |piece: Result<Piece>| {
+            let (words, counts) = piece.map_err(|error| ArrowError::ExternalError(error.into()))?;
+            let words: ArrayRef = match is_utf8 {
+                true => Arc::new(StringArray::try_from_binary(words)?),
+                false => Arc::new(words),
+            };
+            RecordBatch::try_new(columns.clone(), vec![words, Arc::new(counts)])
         };
-        let batches: Vec<_> = words.into_iter().zip(&self.0).map(batch).collect();
-        stream_capsule(py, schema, batches.into_iter())
+        stream_capsule(py, schema, self.clone().sorted_ahead().map(batch))
+    }
+}
+
+impl SortedCounts {
+    /// The pieces, with the next few runs being sorted on other threads.
+    fn sorted_ahead(mut self) -> impl Iterator<Item = Result<Piece>> {
+        let workers = Workers::new((self.numbers.len() < 2).then_some(1));
+        let (ahead, mut sorting) = (2 * workers.threads(), Ordered::queue(workers));
+        let mut next_run = move || {
+            for run in self.numbers.by_ref().take(ahead - sorting.pending()) {
+                let runs = self.runs.clone();
+                sorting.push(move || runs.sorted(run))?;
+            }
+            // Ctrl-C is left to the consumer, since an Arrow stream would make a mere message of it.
+            interrupt::with(|| Ok(()), || sorting.pop())
+        };
+        std::iter::from_fn(move || next_run().transpose()).flat_map(|run| match run {
+            Ok(pieces) => pieces.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        })
+    }
+}
+
+#[pyclass(module = "mrformats._native")]
+pub struct CountIterator {
+    rest: SortedCounts,
+    /// Of the latest run. `next` words of the first have been handed over.
+    pieces: VecDeque<Piece>,
+    next: usize,
+}
+
+#[pymethods]
+impl CountIterator {
+    fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
+        this
+    }
+
+    /// No Python code runs while the iterator is borrowed, so threads may share it.
+    fn __next__<'py>(slf: &Bound<'py, Self>) -> PyResult<Option<(Bound<'py, PyAny>, i64)>> {
+        let py = slf.py();
+        loop {
+            let mut guard = slf.borrow_mut();
+            let Self { rest, pieces, next } = &mut *guard;
+            if let Some((words, counts)) = pieces.front().filter(|piece| *next < piece.0.len()) {
+                let (bytes, count) = (words.value(*next), counts.value(*next));
+                *next += 1;
+                if let Ok(text) = str::from_utf8(bytes) {
+                    return Ok(Some((PyString::new(py, text).into_any(), count)));
+                }
+                let bytes = bytes.to_vec();
+                drop(guard);
+                return Ok(Some((word(py, &bytes)?, count)));
+            }
+            *next = 0;
+            if pieces.pop_front().is_none() {
+                let Some(run) = rest.numbers.next() else { return Ok(None) };
+                *pieces = rest.runs.sorted(run).into();
+            }
+            drop(guard);
+            py.check_signals()?;
+        }
     }
 }
