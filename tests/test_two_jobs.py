@@ -141,11 +141,11 @@ def first_job_held(place, overwrite, **where):
             gate.opened.set()
 
 
-def side_by_side(case, cases):
-    """Most of a case is waiting."""
-    with ThreadPoolExecutor(96) as pool:
-        started = {each: pool.submit(case, *each) for each in cases}
-    assert {each: repr(it.exception()) for each, it in started.items() if it.exception()} == {}
+def side_by_side(cases):
+    """Runs each `(function, *arguments)`. Most of a case is waiting."""
+    with ThreadPoolExecutor(112) as pool:
+        started = {case: pool.submit(*case) for case in cases}
+    assert {case: repr(it.exception()) for case, it in started.items() if it.exception()} == {}
 
 
 def check_outcome(place, overwrite, returned):
@@ -154,94 +154,94 @@ def check_outcome(place, overwrite, returned):
     assert overwrite or len(winners) == 1
 
 
-def test_a_second_job_while_any_one_request_is_slow(s3, other_process):
-    def case(overwrite, at, when):
-        place = new_place(s3, overwrite)
-        run = other_process.run if (at + (when == "after")) % 2 else run_job
-        with first_job_held(place, overwrite, at=at, when=when) as (gate, first):
-            second = run("second", place.url("out"), place.options, overwrite)
-            meanwhile = whose_output(place)
-            assert not second or meanwhile == "second", gate.held
-        check_outcome(place, overwrite, {"first": first.result(), "second": second})
+def one_request_is_slow(s3, other_process, overwrite, at, when):
+    place = new_place(s3, overwrite)
+    run = other_process.run if (at + (when == "after")) % 2 else run_job
+    with first_job_held(place, overwrite, at=at, when=when) as (gate, first):
+        second = run("second", place.url("out"), place.options, overwrite)
+        meanwhile = whose_output(place)
+        assert not second or meanwhile == "second", gate.held
+    check_outcome(place, overwrite, {"first": first.result(), "second": second})
 
+
+def test_a_second_job_while_any_one_request_is_slow(s3, other_process):
     # To hold a read's reply is to hold the next request before it takes effect.
     side_by_side(
-        case,
-        [
-            (overwrite, at, when)
-            for overwrite in (True, False)
-            for at, request in enumerate(requests_of_a_job(s3, overwrite))
-            for when in ("before", "after")
-            if when == "before" or is_change(request)
-        ],
+        (one_request_is_slow, s3, other_process, overwrite, at, when)
+        for overwrite in (True, False)
+        for at, request in enumerate(requests_of_a_job(s3, overwrite))
+        for when in ("before", "after")
+        if when == "before" or is_change(request)
     )
 
 
-def test_a_job_paused_or_killed_at_any_change_neither_blocks_nor_damages_the_next(s3):
-    def case(overwrite, at, when, is_dead):
-        place = new_place(s3, overwrite)
-        with first_job_held(place, overwrite, at=at, when=when, stop_all=True) as (gate, first):
-            before = whose_output(place)
-            second = run_job("second", place.url("out"), place.options, overwrite)
-            assert second == (overwrite or before is None), gate.held
-            gate.is_dead = is_dead
-        assert not (first.result() and second and not overwrite), gate.held
-        could_go_on = overwrite and first.result()  # It was paused before it had set up.
-        expected = {"second" if second else "first", *["first"] * could_go_on}
-        assert whose_output(place) in expected, gate.held
-
-    # A job that stops at a read leaves what it would have left before its next change.
-    side_by_side(
-        case,
-        [
-            (overwrite, at, when, when == "after")
-            for overwrite in (True, False)
-            for at, request in enumerate(requests_of_a_job(s3, overwrite))
-            if is_change(request)
-            for when in ("before", "after")
-        ],
-    )
+def paused_or_killed(s3, overwrite, at, when, is_dead):
+    place = new_place(s3, overwrite)
+    with first_job_held(place, overwrite, at=at, when=when, stop_all=True) as (gate, first):
+        before = whose_output(place)
+        second = run_job("second", place.url("out"), place.options, overwrite)
+        assert second == (overwrite or before is None), gate.held
+        gate.is_dead = is_dead
+    assert not (first.result() and second and not overwrite), gate.held
+    # A job that was paused before it had the lease has been ended like any other.
+    assert whose_output(place) == ("second" if second else "first"), gate.held
 
 
-def test_a_late_request_in_the_middle_of_the_next_commit(s3):
-    def case(at):
-        place, seen = new_place(s3, True), []
-        with (
-            first_job_held(place, True, at=at, stop_all=True) as (gate, first),
-            serving(Gate(s3.port)) as watched,
-        ):
+def resumed_in_the_middle_of_the_next_commit(s3, at):
+    place, seen = new_place(s3, True), []
+    with (
+        first_job_held(place, True, at=at, stop_all=True) as (gate, first),
+        serving(Gate(s3.port)) as watched,
+    ):
 
-            def resume_once_a_part_is_replaced():
-                last = watched.requests[-1]
-                if last.method == "POST" and "uploadId" in last.path and not gate.opened.is_set():
-                    gate.opened.set()
-                    wait([first], LONG_ENOUGH)
-                    seen.append({SUCCESS, JOURNAL} & set(place.names()))
+        def resume_once_a_part_is_replaced():
+            last = watched.requests[-1]
+            if last.method == "POST" and "uploadId" in last.path and not gate.opened.is_set():
+                gate.opened.set()
+                wait([first], LONG_ENOUGH)
+                seen.append({SUCCESS, JOURNAL} & set(place.names()))
 
-            watched.on_change = resume_once_a_part_is_replaced
-            assert run_job("second", place.url("out"), watched.options(place), True), gate.held
-        assert seen == [{JOURNAL}], gate.held
-        assert whose_output(place) == "second", gate.held
-
-    requests = requests_of_a_job(s3, True)
-    start = next(at for at, it in enumerate(requests) if it.path.endswith("/journal"))
-    changes = [at for at, it in enumerate(requests) if is_change(it)]
-    side_by_side(case, [(at,) for at in changes if at >= start])
+        watched.on_change = resume_once_a_part_is_replaced
+        assert run_job("second", place.url("out"), watched.options(place), True), gate.held
+    assert seen == [{JOURNAL}], gate.held
+    assert whose_output(place) == "second", gate.held
 
 
-@on("s3")
-def test_what_an_earlier_release_left_when_it_died_in_mid_commit(place):
+def killed_under_an_earlier_release(s3):
+    place = Place(s3)
     journal = {"version": 1, "job": "0123", "ours": ["a-r-00000", "z-r-00000"], "earlier": {}}
-    place.put_all(
-        {
-            "out/z-r-00000": b"dead\n",
-            "out/_pending/claim": b"0123",
-            "out/_pending/0123/running": b"",
-            JOURNAL: json.dumps(journal).encode(),
-        }
-    )
+    place.put("out/z-r-00000", b"dead\n")
+    place.put("out/_pending/claim", b"0123")
+    place.put("out/_pending/0123/running", b"")
+    place.put(JOURNAL, json.dumps(journal).encode())
     assert run_job("second", place.url("out"), place.options, overwrite=False)
     assert place.names() == [SUCCESS, *files_of("second")]
+
+
+def changes_from(s3, overwrite, ending):
+    """The numbers of a job's requests that change something, from the first that ends so."""
+    requests = requests_of_a_job(s3, overwrite)
+    start = next(at for at, it in enumerate(requests) if it.path.endswith(ending))
+    return [at for at, it in enumerate(requests) if at >= start and is_change(it)]
+
+
+def test_a_commit_that_stops_neither_blocks_nor_damages_the_next(s3):
+    """One test, so that the cases outwait their leases together.
+
+    Until a job commits, to stop it is to hold one request. And one that stops at a read leaves what
+    it would have left before its next change.
+    """
+    stopped = [
+        (paused_or_killed, s3, overwrite, at, when, when == "after")
+        for overwrite in (True, False)
+        for at in changes_from(s3, overwrite, ".held")
+        for when in ("before", "after")
+    ]
+    resumed = [
+        (resumed_in_the_middle_of_the_next_commit, s3, at)
+        for at in changes_from(s3, True, "/journal")
+    ]
+    side_by_side([*stopped, *resumed, (killed_under_an_earlier_release, s3)])
 
 
 @on("local", "hdfs", "s3", "az")

@@ -25,7 +25,7 @@ _TERM = 15
 _BETWEEN_BEATS = 2
 _PATIENCE = 5  # How long a holder that is alive is waited for.
 _CLOCK_ERROR = 2  # How far ahead of the store's our clock may be for a late delete to be refused.
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 0.5
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
 
 # What a marker holds. If it were empty, `stat` would also ask whether it marks a folder.
 PRESENT = b"1"
