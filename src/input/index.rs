@@ -12,7 +12,7 @@ use crate::batch::{Batch, Depth, Position, Skipped};
 use crate::error::{Error, Result};
 use crate::parallel::interrupt;
 use crate::split::Segment;
-use crate::storage::{FileInfo, LocalStore, Store, scheme};
+use crate::storage::{FileInfo, scheme};
 
 /// Reading through a gap this long costs about what a separate read would.
 const PLAIN_GAP: u64 = 8 << 10;
@@ -91,13 +91,12 @@ impl Index {
         is_it.then(|| Picks { batch, file: file.clone(), records: vec![0] })
     }
 
-    /// A look at the path costs less than opening it again, and shows the same changes.
+    /// The last file stays open, since each read shows whether it has changed.
     fn opened(&self, segment: usize) -> Option<Opened> {
         let file = &self.input.segments[segment].file;
         let mut last = self.last_opened.try_lock().ok();
         if let Some(Some((number, opened))) = last.as_deref()
             && *number == segment
-            && LocalStore.stat(&file.path).ok()?.is_some_and(|now| now == **file)
         {
             return Some(opened.clone());
         }

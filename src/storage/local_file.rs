@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use once_cell::race::OnceBox;
 
 use super::local::describe;
-use super::rewrites::Watch;
+use super::rewrites::{Watch, settled_metadata};
 use super::{Access, FileInfo, ReadAt, platform};
 use crate::error::{Error, ErrorKind, InFile, Result};
 
@@ -33,7 +33,10 @@ impl LocalFile {
     /// Fails with `Changed` unless the file is still as listed.
     pub fn open(listed: &FileInfo, access: &Access) -> Result<Self> {
         let file = File::open(&listed.path).in_file(&listed.path)?;
-        let metadata = file.metadata().in_file(&listed.path)?;
+        let metadata = match access.growing {
+            true => settled_metadata(&file, listed).in_file(&listed.path)?,
+            false => file.metadata().in_file(&listed.path)?,
+        };
         let now = describe(listed.path.clone(), &metadata);
         listed.check_unchanged(&now, access.growing)?;
         if now.size == 0
@@ -43,8 +46,7 @@ impl LocalFile {
             let cause = "it has contents but no size, as in /proc; pipe it in, or copy it first";
             return Err(Error::invalid(cause).in_file(&listed.path));
         }
-        // A look-up is too short to pay for telling an append from a rewrite.
-        let watch = Watch::new(&metadata, access.growing || !access.ahead.is_empty());
+        let watch = Watch::new(&metadata, access);
         let opened = Self { kept: OnceBox::new(), size: now.size, input: Some((now, watch)) };
         opened.keep_if_room(file);
         Ok(opened)

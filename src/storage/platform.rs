@@ -22,6 +22,10 @@ mod imp {
         metadata.ino()
     }
 
+    pub fn link_count(metadata: &Metadata) -> u64 {
+        metadata.nlink()
+    }
+
     /// When the file last changed in any way. Unlike its mtime, no tool can set this back.
     pub fn change_time(metadata: &Metadata) -> i64 {
         metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec())
@@ -95,6 +99,10 @@ mod imp {
 
     pub fn file_identity(metadata: &Metadata) -> u64 {
         metadata.creation_time()
+    }
+
+    pub fn link_count(_metadata: &Metadata) -> u64 {
+        1
     }
 
     pub fn change_time(metadata: &Metadata) -> i64 {

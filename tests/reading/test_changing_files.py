@@ -269,3 +269,14 @@ def test_a_log_that_is_appended_to_all_the_time_is_read(tmp_path):
         finally:
             done.set()
     assert counts == sorted(counts) and counts[0] >= 20_000
+
+
+@pytest.mark.parametrize("change", [*CHANGES, "rewritten"])
+def test_a_look_up_notices_a_change_since_the_last_one(tmp_path, change):
+    path = write(tmp_path / "a", b"a\nb\nc\nd\n")
+    os.utime(path, (1, 1))
+    index = mr.TextInputFormat(path).index()
+    assert index[0] == (0, "a")
+    CHANGES.get(change, lambda path: path.write_bytes(b"A\nB\nC\nD\n"))(path)
+    with pytest.raises(mr.InputChangedError):
+        index[1]
