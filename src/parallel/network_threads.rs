@@ -15,6 +15,8 @@ const USUAL_THREADS: usize = 32;
 const THREADS_IN_CROWD: usize = 8;
 const LONGEST_IDLE: Duration = Duration::from_secs(2);
 
+static POOL: PerProcess<Pool> = PerProcess::new();
+
 type Work = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
@@ -33,12 +35,10 @@ struct State {
 
 /// Starts `work` and returns true, unless the pool is busy and the work is not `urgent`.
 pub fn start(work: impl FnOnce() + Send + 'static, threads: usize, urgent: bool) -> Result<bool> {
-    static POOL: PerProcess<Pool> = PerProcess::new();
     let pool = POOL.get(|| Ok(Pool::default()))?;
     let mut state = pool.lock();
-    let busy = state.threads - state.idle + state.offers.len();
-    let most = if budget::is_crowded() { THREADS_IN_CROWD } else { threads.max(USUAL_THREADS) };
-    if !urgent && busy >= most {
+    let busy = state.busy();
+    if !urgent && busy >= most_busy(threads) {
         return Ok(false);
     }
     if busy == state.threads {
@@ -49,6 +49,21 @@ pub fn start(work: impl FnOnce() + Send + 'static, threads: usize, urgent: bool)
     state.offers.push(Box::new(work));
     pool.offered.notify_one();
     Ok(true)
+}
+
+/// Whether urgent work has taken the pool past its size.
+pub fn is_overfull(threads: usize) -> bool {
+    POOL.get(|| Ok(Pool::default())).is_ok_and(|pool| pool.lock().busy() > most_busy(threads))
+}
+
+fn most_busy(threads: usize) -> usize {
+    if budget::is_crowded() { THREADS_IN_CROWD } else { threads.max(USUAL_THREADS) }
+}
+
+impl State {
+    fn busy(&self) -> usize {
+        self.threads - self.idle + self.offers.len()
+    }
 }
 
 impl Pool {

@@ -238,6 +238,9 @@ impl<T: Send + 'static> Shared<T> {
             if std::mem::take(&mut state.consumer_asleep) {
                 self.changed.notify_one();
             }
+            if self.workers.are_too_many() {
+                break;
+            }
         }
         state.helpers -= 1;
     }

@@ -71,6 +71,11 @@ impl Workers {
         Ok(true)
     }
 
+    /// Whether a helper should give its thread back rather than go on to work ahead.
+    pub(super) fn are_too_many(&self) -> bool {
+        matches!(self.home, Home::Network) && network_threads::is_overfull(self.threads)
+    }
+
     /// The results of short jobs, in order. An interrupt is noticed between any two of them.
     pub fn run_all<T: Send + 'static>(
         &self,

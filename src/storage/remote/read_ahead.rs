@@ -29,6 +29,8 @@ const SMALLEST_WINDOW: u64 = MIB;
 const LARGEST_WINDOW: u64 = 32 * MIB;
 /// What all of a process's files together may hold beyond their smallest windows.
 const SHARED_BUDGET: u64 = 96 * MIB;
+/// However many readers take turns, this much is held before and behind each.
+const SMALLEST_MARGIN: u64 = 16 * KIB;
 /// A split's reader looks back for a delimiter, and reads on to the end of its last record.
 const MARGIN: u64 = 32 * KIB;
 /// How far behind the reader a chunk is kept: if all of it was read, and if not.
@@ -187,6 +189,12 @@ fn portion(usual: u64) -> u64 {
     parallel::portion(usual as usize) as u64
 }
 
+/// What is held on either side of the reader shrinks faster than requests do: the more readers
+/// take turns, the longer each request has to arrive.
+fn margin(usual: u64) -> u64 {
+    portion(portion(usual)).max(SMALLEST_MARGIN)
+}
+
 /// Fails unless `now` is the file that was listed.
 pub fn check_current(listed: &FileInfo, now: Option<FileInfo>, growing: bool) -> Result<()> {
     let gone = || Error::changed("the file was deleted after it was listed").in_file(&listed.path);
@@ -233,7 +241,7 @@ impl Window {
         let budget = BUDGET.get(|| Ok(Semaphore::new(SHARED_BUDGET as usize)))?;
         let smallest = portion(SMALLEST_WINDOW);
         let largest = (parallel::fair_share() as u64).clamp(smallest, LARGEST_WINDOW);
-        let kept_if_read = portion(KEPT_IF_READ);
+        let kept_if_read = margin(KEPT_IF_READ);
         self.chunks.retain(|Chunk { range, read, .. }| {
             let all_read = *read >= range.end - range.start;
             range.end + if all_read { kept_if_read } else { KEPT_IF_UNREAD } > wanted.start
@@ -241,7 +249,7 @@ impl Window {
         if wanted.start > self.unasked.start + 2 * LARGEST_REQUEST {
             (self.unasked.start, self.streak) = (wanted.start, 0);
         }
-        let needed = wanted.start + smallest;
+        let needed = wanted.start + margin(SMALLEST_WINDOW);
         let horizon = needed + (4 * self.streak).min(largest - smallest);
         let first = portion(FIRST_REQUEST).max(SMALLEST_REQUEST);
         let usual = self.streak.min(LARGEST_REQUEST).min(largest / 2).max(first);
