@@ -1,5 +1,8 @@
 """Hadoop's input and output formats for Python, with no JVM."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from ._native import SPLIT_SLOP as SPLIT_SLOP
 from ._native import CombineFileSplit as CombineFileSplit
 from ._native import FileSplit as FileSplit
@@ -12,65 +15,53 @@ from .errors import DecodeError as DecodeError
 from .errors import InputChangedError as InputChangedError
 from .errors import InputError as InputError
 from .errors import RecordTooLargeError as RecordTooLargeError
-from .files import CombineTextInputFormat as CombineTextInputFormat
-from .files import FileInputFormat as FileInputFormat
-from .files import FixedLengthInputFormat as FixedLengthInputFormat
-from .files import KeyValueTextInputFormat as KeyValueTextInputFormat
-from .files import NLineInputFormat as NLineInputFormat
-from .files import SequenceFileInputFormat as SequenceFileInputFormat
-from .files import TextInputFormat as TextInputFormat
-from .input import Batch as Batch
-from .input import InputFormat as InputFormat
-from .input import RecordReader as RecordReader
+from .format import InputFormat as InputFormat
+from .formats.files import CombineTextInputFormat as CombineTextInputFormat
+from .formats.files import FileInputFormat as FileInputFormat
+from .formats.files import FixedLengthInputFormat as FixedLengthInputFormat
+from .formats.files import KeyValueTextInputFormat as KeyValueTextInputFormat
+from .formats.files import NLineInputFormat as NLineInputFormat
+from .formats.files import SequenceFileInputFormat as SequenceFileInputFormat
+from .formats.files import TextInputFormat as TextInputFormat
+from .output.base import OutputCommitter as OutputCommitter
+from .output.base import RecordWriter as RecordWriter
+from .output_format import OutputFormat as OutputFormat
+from .source.batch import Batch as Batch
+from .source.protocol import RecordReader as RecordReader
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .composite import CompositeInputFormat as CompositeInputFormat
-    from .db import DBInputFormat as DBInputFormat
-    from .db import DBOutputFormat as DBOutputFormat
-    from .db import DBSplit as DBSplit
-    from .hbase import TableInputFormat as TableInputFormat
-    from .hbase import TableOutputFormat as TableOutputFormat
-    from .hbase import TableSplit as TableSplit
-    from .multiple_inputs import MultipleInputs as MultipleInputs
-    from .output import MultipleOutputs as MultipleOutputs
-    from .output import OutputCommitter as OutputCommitter
-    from .output import OutputFormat as OutputFormat
-    from .output import RecordWriter as RecordWriter
-    from .output import SequenceFileOutputFormat as SequenceFileOutputFormat
-    from .output import TextOutputFormat as TextOutputFormat
+    from .formats.combined import CompositeInputFormat as CompositeInputFormat
+    from .formats.combined import MultipleInputs as MultipleInputs
+    from .formats.db import DBInputFormat as DBInputFormat
+    from .formats.db import DBOutputFormat as DBOutputFormat
+    from .formats.db import DBSplit as DBSplit
+    from .formats.file_outputs import FileOutputFormat as FileOutputFormat
+    from .formats.file_outputs import MultipleOutputs as MultipleOutputs
+    from .formats.file_outputs import SequenceFileOutputFormat as SequenceFileOutputFormat
+    from .formats.file_outputs import TextOutputFormat as TextOutputFormat
+    from .formats.hbase import TableInputFormat as TableInputFormat
+    from .formats.hbase import TableOutputFormat as TableOutputFormat
+    from .formats.hbase import TableSplit as TableSplit
     from .wordcount import WordCounts as WordCounts
     from .wordcount import word_count as word_count
-
-# Names whose modules load on first use, so that reading a file starts quickly.
-_LAZY: dict[str, str] = {
-    "CompositeInputFormat": "composite",
-    "MultipleInputs": "multiple_inputs",
-    "DBInputFormat": "db",
-    "DBOutputFormat": "db",
-    "DBSplit": "db",
-    "TableInputFormat": "hbase",
-    "TableOutputFormat": "hbase",
-    "TableSplit": "hbase",
-    "MultipleOutputs": "output",
-    "OutputCommitter": "output",
-    "OutputFormat": "output",
-    "RecordWriter": "output",
-    "SequenceFileOutputFormat": "output",
-    "TextOutputFormat": "output",
-    "WordCounts": "wordcount",
-    "word_count": "wordcount",
-}
-
-if not TYPE_CHECKING:
-    __all__ = [name for name in (*globals(), *_LAZY) if name[0] != "_" and name != "TYPE_CHECKING"]
+else:
+    # Modules that load on first use: together they take as long as `import numpy`.
+    _LAZY = {
+        ".formats.combined": "CompositeInputFormat MultipleInputs",
+        ".formats.db": "DBInputFormat DBOutputFormat DBSplit",
+        ".formats.file_outputs": "FileOutputFormat MultipleOutputs SequenceFileOutputFormat"
+        " TextOutputFormat",
+        ".formats.hbase": "TableInputFormat TableOutputFormat TableSplit",
+        ".wordcount": "WordCounts word_count",
+    }
+    _MODULES = {name: module for module, names in _LAZY.items() for name in names.split()}
+    _EAGER = [name for name in globals() if name[0].isupper() and name != "TYPE_CHECKING"]
+    __all__ = [*_EAGER, *_MODULES, "compute_split_size", "plan_splits"]
 
     def __getattr__(name):
-        if name not in _LAZY:
+        if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from importlib import import_module
-
-        return getattr(import_module(f".{_LAZY[name]}", __name__), name)
+        return getattr(import_module(_MODULES[name], __name__), name)
 
     def __dir__():
         return __all__

@@ -10,7 +10,9 @@ from html import escape
 from itertools import islice
 from typing import Any
 
-import mrformats
+from ._native import Files, compute_split_size
+from .errors import InputError
+from .source.protocol import Source, source_of
 
 _FILES_SHOWN = 8
 _RECORDS_SHOWN = 4
@@ -28,35 +30,36 @@ _FAINT = "opacity:.65;"
 _Piece = tuple[int, int, int]
 
 
-def format_html(fmt: Any) -> str:
+def plain_html(fmt: object) -> str:
+    """Planning or reading a table, a join or a user's format may cost anything, so none is done."""
+    return _tag("div", _CODE, escape(repr(fmt)))
+
+
+def files_html(fmt: object, files: Files, chosen: dict[str, Any]) -> str:
     """Reads little however large the input is, and nothing at all from a pipe."""
-    if not hasattr(fmt, "_files"):
-        # Planning or reading a table, a join or a user's format may cost anything.
-        return _tag("div", _CODE, escape(repr(fmt)))
     title = f"<b>{escape(type(fmt).__name__)}</b> "
-    if fmt._is_stream():
+    if files.is_stream:
         body = title + _tag("span", _FAINT, "a stream, which can be read only once")
     else:
-        body = title + _files(fmt) + _records(fmt)
+        body = title + _files(source_of(fmt), files, chosen) + _records(source_of(fmt))
     # A file's name may hold bytes that are not UTF-8.
     return _tag("div", "font-size:13px;max-width:900px", body).encode(errors="replace").decode()
 
 
-def _files(fmt: Any) -> str:
-    files = fmt._files()
+def _files(source: Source, listed: Files, chosen: dict[str, Any]) -> str:
+    files = listed.listing()
     size = sum(size for _, size in files)
     facts = [_counted(len(files), "file"), _size(size)]
     pieces: dict[str, list[_Piece]] = defaultdict(list)
     try:
-        splits = fmt.get_splits() if _is_cheap_to_plan(fmt, len(files), size) else None
-    except (mrformats.InputError, OSError):
+        splits = source.splits() if _is_cheap_to_plan(listed.options, len(files), size) else None
+    except (InputError, OSError):
         splits = None
     facts.append("splits not planned yet" if splits is None else _counted(len(splits), "split"))
     for number, split in enumerate(splits or ()):
         for chunk in getattr(split, "chunks", [split]):
             pieces[chunk.path].append((number, chunk.start, chunk.length))
-    options = fmt._options().items()
-    facts += [f"{name}={_short(value)}" for name, value in options if name != "storage_options"]
+    facts += [f"{name}={_short(value)}" for name, value in chosen.items()]
 
     shown = files[:_FILES_SHOWN]
     # Not commonpath, which would fold the two slashes of a URL.
@@ -77,15 +80,11 @@ def _files(fmt: Any) -> str:
     )
 
 
-def _is_cheap_to_plan(fmt: Any, files: int, size: int) -> bool:
-    options = fmt._options()
-    if isinstance(fmt, mrformats.NLineInputFormat):
+def _is_cheap_to_plan(options: dict[str, Any], files: int, size: int) -> bool:
+    if "lines_per_split" in options:
         return size <= _MOST_BYTES_SCANNED
-    split_size = mrformats.compute_split_size(
-        options.get("block_size") or "128MiB",
-        options.get("min_split_size") or 1,
-        options.get("max_split_size"),
-    )
+    sizes = options["block_size"] or "128MiB", options["min_split_size"] or 1
+    split_size = compute_split_size(*sizes, options["max_split_size"])
     return files + size // split_size <= _MOST_SPLITS_PLANNED
 
 
@@ -110,17 +109,18 @@ def _bar(pieces: list[_Piece], size: int, widest: int) -> str:
     return _tag("div", style + f"background:{_NO_COLOUR}", "".join(marks))
 
 
-def _records(fmt: Any) -> str:
+def _records(source: Source) -> str:
     rows, fault = [], ""
     try:
-        with warnings.catch_warnings(), iter(fmt) as reader:
+        with warnings.catch_warnings(), source.reader() as reader:
             warnings.simplefilter("ignore")
             for record in islice(reader, _RECORDS_SHOWN):
-                rows.append("".join(_tag("td", _CELL + _CODE, escape(_short(x))) for x in record))
-    except (mrformats.InputError, OSError, ValueError) as error:
+                cells = record if isinstance(record, tuple) else [record]
+                rows.append("".join(_tag("td", _CELL + _CODE, escape(_short(x))) for x in cells))
+    except (InputError, OSError, ValueError) as error:
         fault = _tag("div", "color:#d9534f", escape(f"{type(error).__name__}: {error}"))
     if rows:
-        rows.insert(0, "".join(_tag("th", _CELL, escape(name)) for name in fmt._columns()))
+        rows.insert(0, "".join(_tag("th", _CELL, escape(name)) for name in source.columns))
     return _table(rows, "margin-top:8px") + fault
 
 

@@ -5,14 +5,21 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import ItemsView, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
 
 from ._native import Counts, WordCounter
-from .files import FileInputFormat, TextInputFormat
-from .input import InputFormat
-
-if TYPE_CHECKING:
-    from .output import OutputFormat
+from .format import InputFormat
+from .formats.file_outputs import TextOutputFormat
+from .formats.files import TextInputFormat
+from .jobs.engine import MapReduce
+from .jobs.engines import engine_of
+from .jobs.progress import progress_bar
+from .output.base import Output, run_task, running_job
+from .output_format import OutputFormat
+from .source.files import FileSource
+from .source.protocol import Source, source_of
 
 
 def word_count(
@@ -31,87 +38,59 @@ def word_count(
     """
     if operator.index(reducers) < 1:
         raise ValueError(f"reducers must be at least 1, not {reducers}")
-    source = input if isinstance(input, InputFormat) else TextInputFormat(input)
-    if output is None and engine is None:
-        return WordCounts(count_words(source, progress=progress))
-
-    from .output import TextOutputFormat
-    from .output.base import run_task, running_job
-
+    source = source_of(input if isinstance(input, InputFormat) else TextInputFormat(input))
     sink = TextOutputFormat(output) if isinstance(output, str | os.PathLike) else output
-    if engine is not None:
-        return _on_engine(source, sink, reducers, engine)
-    assert sink is not None
-    with running_job(sink) as job:
-        counts = count_words(source, progress=progress)
-        for reducer, words in enumerate(counts.partitions(reducers)):
-            run_task(job, reducer, [words])
-    return WordCounts(counts)
+    cluster = None if engine is None else engine_of(engine)
+    with nullcontext() if sink is None else running_job(sink) as job:
+        if cluster:
+            count = partial(_map, source.for_tasks(keys=False), reducers)
+            steps = MapReduce(count, _combine, partial(_reduce, job), reducers)
+            tables = cluster.run(steps, source.splits())
+            return None if job else WordCounts(_merged(tables))
+        counts = _count(source, progress=progress)
+        if job:
+            for reducer, words in enumerate(counts.partitions(reducers)):
+                run_task(job, reducer, [words])
+        return WordCounts(counts)
 
 
-def count_words(source: InputFormat, split: Any = None, *, progress: bool = False) -> Counts:
-    """The map side: counts all of `source`, or one split of it."""
+def _count(source: Source, split: Any = None, progress: bool = False) -> Counts:
+    """Counts all of `source`, or one split of it."""
     counter = WordCounter()
-    if isinstance(source, FileInputFormat) and source._is_direct:
-        with _Bar(progress, total=source._length() or None, unit="B", unit_divisor=1024) as bar:
-            counter.add_files(source, split, bar.update)
+    bar = partial(progress_bar, progress, desc="word count", unit_scale=True)
+    if isinstance(source, FileSource):
+        with bar(total=source.weight() or None, unit="B", unit_divisor=1024) as advance:
+            counter.add_files(source.files, split, advance)
         return counter.finish()
-    reader = iter(source) if split is None else source._open_split(split)
-    with reader, _Bar(progress, unit=" records") as bar:
+    reader = source.reader() if split is None else source.open(split)
+    with reader, bar(unit=" records") as advance:
         for batch in reader.batches():
             counter.add_values(batch.values)
-            bar.update(len(batch))
+            advance(len(batch))
     return counter.finish()
 
 
-def partial_counts(source: InputFormat, reducers: int, split: Any) -> list[bytes]:
-    """An engine's map task: one split's counts for each reducer."""
-    return count_words(source, split).serialise(reducers)
-
-
-def merge_counts(parts: Iterable[bytes]) -> Counts:
-    """The reduce side: adds up results of `Counts.serialise`."""
+def _merged(tables: Iterable[bytes]) -> Counts:
     counter = WordCounter()
-    for counts in parts:
-        counter.add_serialised(counts)
+    for table in tables:
+        counter.add_serialised(table)
     return counter.finish()
 
 
-def _on_engine(
-    source: InputFormat, sink: OutputFormat | None, reducers: int, engine: Any
-) -> WordCounts | None:
-    from .output.base import is_instance
-
-    if is_instance(engine, "pyspark.sql", "SparkSession"):
-        from .spark import word_count as run
-    elif is_instance(engine, "distributed", "Client"):
-        from .dask import word_count as run
-    else:
-        found = type(engine).__name__
-        raise TypeError(f"engine must be a SparkSession or a Dask Client, not {found}")
-    return run(source, sink, reducers, engine)
+def _map(source: Source, reducers: int, split: Any) -> list[bytes]:
+    return _count(source, split).serialise(reducers)
 
 
-class _Bar:
-    """A tqdm bar, or nothing, which spares a quiet run the time that importing tqdm takes."""
+def _combine(tables: Iterable[bytes]) -> bytes:
+    return _merged(tables).serialise(1)[0]
 
-    def __init__(self, shown: bool, **style: Any) -> None:
-        self._bar = None
-        if shown:
-            from tqdm.auto import tqdm
 
-            self._bar = tqdm(desc="word count", unit_scale=True, **style)
-
-    def __enter__(self) -> _Bar:
-        return self
-
-    def __exit__(self, *failure: object) -> None:
-        if self._bar is not None:
-            self._bar.close()
-
-    def update(self, amount: int) -> None:
-        if self._bar is not None:
-            self._bar.update(amount)
+def _reduce(job: Output | None, reducer: int, attempt: int, tables: Iterable[bytes]) -> bytes:
+    """Writes a reducer's part, or with no output gives its counts back."""
+    if job is None:
+        return _combine(tables)
+    run_task(job, reducer, _merged(tables).partitions(1), attempt)
+    return b""
 
 
 class WordCounts(Mapping[str, int]):
@@ -160,4 +139,4 @@ class _Items(ItemsView[str, int]):
 
 
 def _unpickle(parts: list[bytes]) -> WordCounts:
-    return WordCounts(merge_counts(parts))
+    return WordCounts(_merged(parts))

@@ -1,5 +1,5 @@
 """Spark registers the `DefaultSource` of every installed package whose name starts `pyspark_`."""
 
-from mrformats.spark.source import Source
+from mrformats.spark.source import FormatsDataSource
 
-DefaultSource = Source
+DefaultSource = FormatsDataSource

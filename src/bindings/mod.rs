@@ -1,13 +1,14 @@
 //! The Python edge: the only folder that names pyo3 or numpy.
 
-mod command_line;
 mod error;
 mod exit;
+mod handover;
 mod input;
 mod join;
 mod output;
 mod released;
 mod storage;
+mod turns;
 
 use pyo3::prelude::*;
 
@@ -20,7 +21,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<join::Join>()?;
-    command_line::register(module)?;
+    handover::register(module)?;
     exit::register(module)?;
     input::register(module)?;
     output::register(module)?;

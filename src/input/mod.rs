@@ -3,6 +3,7 @@
 mod block_offsets;
 mod checkpoint_file;
 mod cutter;
+mod decoded;
 mod digest;
 mod growth;
 mod index;
@@ -24,6 +25,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
+pub use decoded::DecodedBytes;
 pub use digest::{Digest, Records};
 pub use index::{Index, Picks};
 pub use pickled::Learnt;

@@ -37,6 +37,8 @@ impl Input {
             let from = || if batch.is_empty() { Position::at(0) } else { before(0) };
             let group =
                 open.get_or_insert_with(|| Group { segment, from: from(), lines: 0, end: 0 });
+            let lines_per_split =
+                if self.segments[segment].uncut { u64::MAX } else { lines_per_split };
             let mut placed = 0;
             while batch.len() as u64 - placed > lines_per_split - group.lines {
                 placed += lines_per_split - group.lines;
@@ -60,6 +62,7 @@ impl Input {
         Segment {
             decoded: self.spec.codec(&file).is_some(),
             file,
+            uncut: false,
             start: from.offset.saturating_sub(1),
             end: end - 1,
             from: Some(from),

@@ -120,7 +120,9 @@ impl Input {
         let may_start_blind = !matches!(self.spec.planner, Planner::NLine(_));
         let exact = segment.from.is_some() || segment.to.is_some();
         match self.spec.codec(&segment.file) {
-            _ if segment.file.kind == FileKind::Pipe || !layout.can_be_cut() => Cuts::Nowhere,
+            _ if segment.uncut || segment.file.kind == FileKind::Pipe || !layout.can_be_cut() => {
+                Cuts::Nowhere
+            }
             None => Cuts::Anywhere,
             Some(codec) if segment.decoded => self
                 .checkpoints

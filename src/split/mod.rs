@@ -26,11 +26,13 @@ pub struct Segment {
     pub from: Option<Position>,
     /// Stop here at the latest.
     pub to: Option<Position>,
+    /// The user has asked that it stay in one piece.
+    pub uncut: bool,
 }
 
 impl Segment {
     pub fn whole(file: Arc<FileInfo>) -> Self {
-        Self { start: 0, end: file.size, file, decoded: false, from: None, to: None }
+        Self { start: 0, end: file.size, file, decoded: false, from: None, to: None, uncut: false }
     }
 
     pub fn length(&self) -> u64 {

@@ -6,9 +6,8 @@ import os
 import sys
 import warnings
 
-from .._native import parse_command_line
 from . import commands
-from .flags import with_flags
+from .grammar import parse, with_flags
 
 _INTERRUPTED = 130  # what a shell reports for SIGINT
 
@@ -21,7 +20,7 @@ def main(argv: list[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             try:
-                command, arguments = parse_command_line(sys.argv[1:] if argv is None else argv)
+                command, arguments = parse(sys.argv[1:] if argv is None else argv)
                 getattr(commands, command)(arguments)
             finally:
                 _flush()

@@ -4,45 +4,39 @@ from __future__ import annotations
 
 import os
 import sys
+from typing import Any
 
-import mrformats
-from mrformats import conf
+from .._optional import LazyModule
+from ..errors import InputError
+from ..formats.file_outputs import TextOutputFormat
+from ..formats.files import SequenceFileInputFormat, TextInputFormat
+from ..options.declared import REQUIRED, FileOptions, JobOptions, options_in
+from ..options.hadoop import from_keys
+from ..options.registry import INPUTS
+from ..wordcount import word_count
+from .grammar import OPTIONS, flag
 
-from .._native import COMMAND_LINE_FORMATS
-from .flags import FILE_OPTIONS, OPTIONS, TEXT_OPTIONS, flag
+tqdm = LazyModule("tqdm")
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+Arguments = dict[str, Any]  # only those that were given
 
-    Arguments = dict[str, Any]  # only those that were given
-
-_OWN_OPTION = {
-    "n-line": "lines_per_split",
-    "key-value": "separator",
-    "fixed": "record_length",
-    "sequence": "mode",
-}
 _BYTES_PER_CORE_AND_STEP = 512 << 20
 
 
 def wordcount(arguments: Arguments) -> None:
-    job = conf.job_settings(dict(arguments.get("conf", ())))
+    keys = dict(arguments.get("conf", ()))
     top, folder, output = arguments.get("top", 20), arguments.get("output"), None
     if top < 0:
         raise ValueError(f"--top cannot be {top}")
     if folder == "-":
         raise ValueError("OUTPUT is a folder; leave it out to print the commonest words")
     if folder is not None:
-        output = mrformats.TextOutputFormat(
-            folder,
-            separator=job.get("output_separator", "\t"),
-            compression=arguments.get("output_compression") or job.get("output_compression"),
-            overwrite="overwrite" in arguments,
-            storage_options=_storage_options(arguments) if "://" in folder else None,
-        )
-    reducers = arguments.get("reducers", job.get("reducers", 1))
-    counts = mrformats.word_count(
+        options = {"overwrite": "overwrite" in arguments} | _storage(arguments, "://" in folder)
+        if "output_compression" in arguments:
+            options["compression"] = arguments["output_compression"]
+        output = TextOutputFormat.from_conf(folder, keys, **options)
+    reducers = arguments.get("reducers", from_keys(JobOptions, keys).get("reducers", 1))
+    counts = word_count(
         _input(arguments), output, reducers=reducers, progress=_shows_progress(arguments)
     )
     if output is None and counts is not None:
@@ -61,23 +55,19 @@ def cat(arguments: Arguments) -> None:
         if not _shows_progress(arguments) or sys.stdout.isatty():
             reader._write_lines(sys.stdout.buffer)
             return
-        from tqdm import tqdm
-
-        with tqdm.wrapattr(sys.stdout.buffer, "write", leave=False, delay=1) as counted:
+        with tqdm.tqdm.wrapattr(sys.stdout.buffer, "write", leave=False, delay=1) as counted:
             reader._write_lines(counted)
 
 
 def count(arguments: Arguments) -> None:
     source = _input(arguments)
     # Each step is large enough to keep every core busy.
-    size = sum(size for _, size in source._files())
+    size = sum(size for _, size in source._listed_files.listing())
     steps = size // (_BYTES_PER_CORE_AND_STEP * (os.cpu_count() or 1))
-    if steps < 2 or not _shows_progress(arguments) or source._is_stream():
+    if steps < 2 or not _shows_progress(arguments) or source._listed_files.is_stream:
         _print(str(source.count()))
         return
-    from tqdm import trange
-
-    bar = trange(steps, leave=False, bar_format="{l_bar}{bar}| {elapsed}<{remaining}")
+    bar = tqdm.trange(steps, leave=False, bar_format="{l_bar}{bar}| {elapsed}<{remaining}")
     _print(str(sum(source.shard(step, steps).count() for step in bar)))
 
 
@@ -90,40 +80,34 @@ def _shows_progress(arguments: Arguments) -> bool:
     return "quiet" not in arguments and sys.stderr.isatty()
 
 
-def _storage_options(arguments: Arguments) -> dict[str, str] | None:
-    return dict(arguments.get("storage_option", ())) or None
+def _storage(arguments: Arguments, applies: bool = True) -> dict[str, Any]:
+    return {"storage_options": dict(arguments.get("storage_option", ())) if applies else None}
 
 
 def _input(arguments: Arguments, sequence_mode: str = "python") -> Any:
     paths, keys = arguments["inputs"], dict(arguments.get("conf", ()))
     options = {name: value for name, value in arguments.items() if name in OPTIONS}
-    storage = {"storage_options": _storage_options(arguments)}
-    settings = conf.input_settings(keys) | options | storage
-    name = arguments.get("format") or _implied_format(paths, settings)
-
-    allowed = {*FILE_OPTIONS, _OWN_OPTION.get(name)}
-    allowed.update({"fixed": [], "sequence": ["max_record_size"]}.get(name, TEXT_OPTIONS))
-    for option in options:
-        if option not in allowed:
-            raise ValueError(f"{flag(option)} does not apply to --format {name}")
-    if name == "fixed" and "record_length" not in settings:
-        raise ValueError("--format fixed needs --record-length")
-    if name == "sequence":
+    cls = arguments.get("format") or _implied_format(paths, keys, options | _storage(arguments))
+    name, declared = cls._declaration.name, options_in(cls._declaration.options)
+    for option in options.keys() - declared:
+        raise ValueError(f"{flag(option)} does not apply to --format {name}")
+    for option in declared.keys() - options - from_keys(cls._declaration.options, keys).keys():
+        if declared[option].default is REQUIRED:
+            raise ValueError(f"--format {name} needs {flag(option)}")
+    if cls is SequenceFileInputFormat:
         options.setdefault("mode", sequence_mode)
-    cls = getattr(mrformats, COMMAND_LINE_FORMATS[name])
-    return conf.from_conf(cls, paths, keys, **options, **storage)
+    return cls.from_conf(paths, keys, **options, **_storage(arguments))
 
 
-def _implied_format(paths: list[str], settings: dict[str, Any]) -> str:
-    for name, option in _OWN_OPTION.items():
-        if option in settings:
-            return name
+def _implied_format(paths: list[str], keys: dict[str, str], options: dict[str, Any]) -> Any:
+    for cls in INPUTS.values():
+        if cls._declaration.implied_by in options | from_keys(cls._declaration.options, keys):
+            return cls
     # Like `hadoop fs -text`, know a SequenceFile by its header, since it has no extension.
-    listing = ("recursive", "ignore_subfolders", "storage_options")
+    listing = {name: options[name] for name in options.keys() & options_in(FileOptions)}
     try:
-        source = mrformats.SequenceFileInputFormat(
-            paths, **{name: settings[name] for name in listing if name in settings}
-        )
-        return "sequence" if not source._is_stream() and source.header() else "text"
-    except (mrformats.InputError, ValueError):
-        return "text"
+        source = SequenceFileInputFormat.from_conf(paths, keys, **listing)
+        is_sequence = not source._listed_files.is_stream and source.header()
+    except (InputError, ValueError):
+        is_sequence = False
+    return SequenceFileInputFormat if is_sequence else TextInputFormat

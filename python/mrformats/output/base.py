@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import copy
 import os
-import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from .arrow import arrow_rows, arrow_stream
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-Format = TypeVar("Format", bound="OutputFormat")
+Format = TypeVar("Format", bound="Output")
 
 
 class RecordWriter(ABC):
@@ -76,11 +77,8 @@ class OutputCommitter(ABC):
         """Drop all that the job wrote. Safe at any point, and more than once."""
 
 
-class OutputFormat(ABC):
-    """Where records go. A subclass defines `get_record_writer` and `get_output_committer`.
-
-    A format pickles, and its copies belong to the same job, so tasks can run anywhere.
-    """
+class Output(ABC):
+    """What a job needs of an output format. Its copies belong to the same job."""
 
     def __init__(self) -> None:
         self._job_id = _new_job_id()
@@ -95,30 +93,6 @@ class OutputFormat(ABC):
     @abstractmethod
     def get_record_writer(self, task: int, attempt: int = 0) -> RecordWriter:
         """A writer for one attempt at one task of a job that has been set up."""
-
-    def write(self, records: Any) -> None:
-        """Run a whole job: all the records appear, or none do.
-
-        `records` is an iterable, an Arrow stream (such as a pyarrow, Polars or pandas table), or
-        an RDD, a Spark DataFrame or a Dask Bag, whose partitions are written where they are.
-        """
-        if isinstance(records, str | bytes | Mapping):
-            hint = "; pass its items()" if isinstance(records, Mapping) else ""
-            raise TypeError(f"expected records, not a {type(records).__name__}{hint}")
-        if is_instance(records, "pyspark", "RDD"):
-            from ..spark import write_rdd
-
-            write_rdd(self, records)
-        elif is_instance(records, "pyspark.sql", "DataFrame"):
-            from ..spark import write_dataframe
-
-            write_dataframe(self, records)
-        elif is_instance(records, "dask.bag", "Bag"):
-            from ..dask import write_bag
-
-            write_bag(self, records)
-        else:
-            self._write_here(records)
 
     def _write_here(self, records: Any) -> None:
         """A whole job in this process."""
@@ -148,7 +122,7 @@ def running_job(output: Format) -> Iterator[Format]:
         raise
 
 
-def run_task(job: OutputFormat, task: int, sources: Iterable[Any], attempt: int = 0) -> None:
+def run_task(job: Output, task: int, sources: Iterable[Any], attempt: int = 0) -> None:
     """Write and commit one attempt. Each of `sources` is something that `write_all` takes."""
     committer = job.get_output_committer()
     try:
@@ -160,49 +134,6 @@ def run_task(job: OutputFormat, task: int, sources: Iterable[Any], attempt: int 
         with suppress(Exception):
             committer.abort_task(task, attempt)
         raise
-
-
-def is_instance(value: object, module: str, name: str) -> bool:
-    """`isinstance` for a class of an optional package, without importing it."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
-def arrow_stream(records: Any) -> Any:
-    """`records` as an Arrow stream, or `None` if they are to be iterated.
-
-    Our own formats and readers are iterated, because Arrow would turn their errors into strings
-    and coerce a user's mixed values to one type.
-    """
-    from ..input import InputFormat, RecordReader
-
-    if is_instance(records, "pandas", "DataFrame"):
-        # Arrow would put an index last, or leave it out, depending on its values.
-        named = [name for name in records.index.names if name not in (None, *records.columns)]
-        return (records.reset_index(named) if named else records).reset_index(drop=True)
-    ours = isinstance(records, InputFormat | RecordReader)
-    return records if hasattr(records, "__arrow_c_stream__") and not ours else None
-
-
-def arrow_batches(stream: object) -> Any:
-    """A `pyarrow.RecordBatchReader` of an Arrow stream."""
-    from .._optional import require
-
-    pa = require("pyarrow", "arrow")
-    try:
-        return pa.RecordBatchReader.from_stream(stream)
-    except pa.ArrowInvalid as error:
-        raise TypeError(f"an Arrow stream of records must be a table: {error}") from None
-
-
-def arrow_rows(stream: object) -> Iterator[tuple[Any, ...]]:
-    """The rows of an Arrow stream as tuples of Python objects, with maps as dicts."""
-    for whole in arrow_batches(stream):
-        for start in range(0, len(whole), _ROWS_AT_ONCE):
-            columns = whole.slice(start, _ROWS_AT_ONCE).columns
-            yield from zip(*(c.to_pylist(maps_as_pydicts="strict") for c in columns), strict=True)
-
-
-_ROWS_AT_ONCE = 8192
 
 
 def _new_job_id() -> str:

@@ -61,18 +61,3 @@ class FileOutputCommitter(OutputCommitter):
         return RuntimeError(
             f"{self.path}: attempt {attempt} of task {task} has no closed record writer to commit"
         )
-
-
-def committer_class(path: str) -> type[FileOutputCommitter]:
-    """The committer for the store that holds a resolved path."""
-    scheme, is_url, _ = path.partition("://")
-    if is_url and scheme.isalnum():
-        from .hdfs import HdfsCommitter
-        from .objects import ObjectStoreCommitter
-
-        if scheme.lower() in ("http", "https"):
-            raise ValueError(f"{path}: HTTP is read only")
-        return HdfsCommitter if scheme.lower() in ("hdfs", "viewfs") else ObjectStoreCommitter
-    from .local import LocalCommitter
-
-    return LocalCommitter

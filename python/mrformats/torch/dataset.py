@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import operator
-import os
 import pickle
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
-from functools import cached_property
+from functools import partial
 from typing import Any, Literal
 
 import cloudpickle
 import torch
-from torch.utils.data import IterableDataset, get_worker_info
+from torch.utils.data import IterableDataset
 
-from ..generic.batch import checked_size
-from ..input import InputFormat, RecordReader
-from ..multiple_inputs import MultipleInputs
+from ..format import InputFormat
+from ..formats.combined import MultipleInputs
+from ..source.batch import checked_size
+from ..source.files import learn_keys
+from ..source.fingerprint import VERSION
+from ..source.protocol import RecordReader, Source, source_of
+from ..source.state import FOREIGN, checked_version
+from ..verbs.union import Union
+from .items import Items
+from .ranks import ALONE, Ranks, chosen_ranks, is_called_by_accelerate, launched_ranks, this_worker
 from .shuffle import Shuffle, ShuffledReader
 
-_STATE_VERSION = 1
 _UNSET = -1
+_OPTIONS = ("rank", "world_size", "shuffle", "seed", "even")
 
 
 class RecordDataset(IterableDataset[Any]):
@@ -30,7 +36,8 @@ class RecordDataset(IterableDataset[Any]):
     `shuffle` mixes the whole input, in an order fixed by `seed` and `set_epoch`. `even="pad"`
     repeats and `"drop"` drops fewer than `world_size` records, so that all ranks get the same
     number of items; `None` does neither. `rank` and `world_size` default to those of
-    `torch.distributed`. `shuffle`, and `even` over several ranks, count the records first.
+    `torch.distributed`; in a loader that Accelerate has prepared, it deals the items to the ranks.
+    `shuffle`, and `even` over several ranks, count the records first.
     """
 
     def __init__(
@@ -45,8 +52,7 @@ class RecordDataset(IterableDataset[Any]):
         rank: int | None = None,
         world_size: int | None = None,
     ) -> None:
-        if not isinstance(format, InputFormat):
-            raise TypeError(f"expected a format such as TextInputFormat(path), not {format!r:.80}")
+        self._source = source = source_of(format)
         if even not in ("pad", "drop", None):
             raise ValueError(f'even must be "pad", "drop" or None, not {even!r}')
         if not (transform is None or callable(transform)):
@@ -54,17 +60,22 @@ class RecordDataset(IterableDataset[Any]):
         self.format, self.transform = format, transform
         self.batch_size = None if batch_size is None else checked_size(batch_size)
         self.shuffle, self.seed, self.even = bool(shuffle), operator.index(seed), even
-        self.rank, self.world_size = _rank_and_world_size(rank, world_size)
+        self.rank, self.world_size = chosen_ranks(rank, world_size)
+        self._ranks_were_given = (rank, world_size) != (None, None)
+        self._is_sent_by_accelerate = False
 
-        # Counted here, so that the workers share one pass.
-        self._shuffle = Shuffle(format) if shuffle else None
-        self._index = format.index() if even and self.world_size > 1 and not shuffle else None
+        # Done here, so that the workers share one pass.
+        self._shuffle = Shuffle(source) if shuffle else None
+        self._index = source.index(None) if even and self.world_size > 1 and not shuffle else None
+        self._fingerprint = source.fingerprint(VERSION)
+        if not shuffle:
+            learn_keys(source)
 
         # In shared memory, so that `set_epoch` reaches persistent workers.
         self._epoch = torch.tensor(_UNSET).share_memory_()  # type: ignore[no-untyped-call]
         self._default_epoch = 0
         self._loaded: dict[str, Any] | None = None  # until a pass reads on from it
-        self._pass: _Pass | None = None
+        self._pass: tuple[Items, Ranks] | None = None
 
     @property
     def epoch(self) -> int:
@@ -79,165 +90,113 @@ class RecordDataset(IterableDataset[Any]):
         self._epoch.fill_(epoch)
 
     def __iter__(self) -> Iterator[Any]:
-        state = self._next_start()
-        if state["place"] is not None and state["worker"] != list(_worker()):
+        state, ranks, worker = self._next_start(), self._dealing_ranks(), this_worker()
+        if state["place"] is not None and state["worker"] != list(worker):
             raise ValueError(
                 f"the state is from worker {state['worker']} (number, count), not "
-                f"{list(_worker())}: resume with StatefulDataLoader and the same num_workers"
+                f"{list(worker)}: resume with StatefulDataLoader and the same num_workers"
             )
-        reader = self._open(state["epoch"])
-        if state["place"] is not None:
-            reader.load_state_dict(state["place"])
-        self._pass = _Pass(reader, state["epoch"])
-        return _Items(self, self._pass)
+        if state["place"] is not None and state.get("shares", self.world_size) != ranks.world_size:
+            raise ValueError("resume as the state was saved: with Accelerate's loader, or without")
+        open_reader = partial(self._open, state["epoch"], ranks, worker[0], max(worker[1], 1))
+        items = Items(open_reader, self.batch_size, self.transform, state)
+        self._pass = items, ranks
+        return items
+
+    def _dealing_ranks(self) -> Ranks:
+        """The ranks that this dataset deals to. If another did too, records would be lost."""
+        own, launched = Ranks(self.rank, self.world_size), launched_ranks() or ALONE
+        if self._is_sent_by_accelerate or is_called_by_accelerate():
+            if self._ranks_were_given and own != ALONE and launched != ALONE:
+                raise ValueError("Accelerate deals records to the ranks: pass rank=0, world_size=1")
+            return own if launched == ALONE and self._ranks_were_given else ALONE
+        if not self._ranks_were_given and own == ALONE != launched:
+            raise ValueError(
+                "this dataset was made before the process group, so every rank would read all of "
+                "it: make it afterwards, or pass rank=0, world_size=1 if that is meant"
+            )
+        return own
 
     def state_dict(self) -> dict[str, Any]:
         """Where this process is in its share. After a whole pass, that is the start again."""
-        current = self._pass
-        if self._loaded or current is None or current.is_over or current.epoch < self.epoch:
-            return deepcopy(self._next_start())
-        return self._state(current.epoch, current.reader.state_dict())
+        start = self._next_start()
+        if self._pass is None or self._loaded:
+            return deepcopy(start)
+        items, ranks = self._pass
+        if items.is_over or items.epoch < self.epoch:
+            return start
+        place, skip = items.position()
+        return start | {"epoch": items.epoch, "place": place, "skip": skip, "shares": ranks[1]}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from `state`, unless `set_epoch` has moved past its epoch."""
-        expected = self._state(0, None)
+        expected = self._first_state()
         if not isinstance(state, Mapping) or not state.keys() >= expected.keys():
             raise ValueError("this is not the state of a RecordDataset")
-        if state["version"] != _STATE_VERSION:
-            raise ValueError(f"the state has version {state['version']!r}: upgrade mrformats")
-        if state["format"] != expected["format"]:
-            raise ValueError("the state is from other files or options, or the files have changed")
+        version = checked_version(state["version"])
+        own = self._fingerprint if version == VERSION else self._source.fingerprint(version)
+        if state["format"] != own:
+            raise ValueError(FOREIGN)
         for name, value in expected["options"].items():
             if (saved := state["options"].get(name)) != value:
                 raise ValueError(f"the state was saved with {name}={saved!r}, not {value!r}")
-        self._loaded, self._default_epoch = deepcopy(dict(state)), state["epoch"]
+        self._loaded, self._default_epoch, self._pass = deepcopy(dict(state)), state["epoch"], None
 
     def _next_start(self) -> dict[str, Any]:
+        if self._pass and self._pass[0].is_started:
+            self._loaded = None
         loaded = self._loaded
         if loaded and loaded["place"] is not None and loaded["epoch"] >= self.epoch:
             return loaded
-        return self._state(self.epoch, None)
+        return self._first_state()
 
-    def _state(self, epoch: int, place: Any) -> dict[str, Any]:
-        options = ("rank", "world_size", "shuffle", "seed", "even")
+    def _first_state(self) -> dict[str, Any]:
         return {
-            "version": _STATE_VERSION,
+            "version": VERSION,
             "format": self._fingerprint,
-            "options": {name: getattr(self, name) for name in options},
-            "worker": list(_worker()),
-            "epoch": epoch,
-            "place": place,
+            "options": {name: getattr(self, name) for name in _OPTIONS},
+            "worker": list(this_worker()),
+            "epoch": self.epoch,
+            "place": None,
         }
 
-    @cached_property
-    def _fingerprint(self) -> str:
-        return self.format._fingerprint()
-
-    def _open(self, epoch: int) -> RecordReader:
-        """A reader over this worker's share."""
-        worker, workers = _worker()
-        workers = max(workers, 1)
+    def _open(self, epoch: int, ranks: Ranks, worker: int, workers: int) -> RecordReader:
+        """A reader over a worker's share."""
         if self._shuffle is not None:
-            positions = self._positions(len(self._shuffle), worker, workers)
+            positions = self._positions(len(self._shuffle), ranks, worker, workers)
             return ShuffledReader(self._shuffle, (self.seed, epoch), positions)
-        if self._index is None:
-            shares = self.world_size * workers
-            share = self.rank * workers + worker
-            return iter(self.format.shard(share, shares) if shares > 1 else self.format)
+        if self._index is None or ranks == ALONE:
+            share, shares = ranks.rank * workers + worker, ranks.world_size * workers
+            return (self._source.shard(share, shares) if shares > 1 else self._source).reader()
         total = len(self._index)
-        positions, ranges = self._positions(total, worker, workers), []
+        positions = self._positions(total, ranks, worker, workers)
+        ranges: list[Source] = []
         while positions:
             start = positions.start % total
             length = min(len(positions), total - start)
             ranges.append(self._index._range(start, start + length))
             positions = positions[length:]
-        return iter(ranges[0] if len(ranges) == 1 else MultipleInputs((r, None) for r in ranges))
+        inputs = ((source, None) for source in ranges)
+        return (ranges[0] if len(ranges) == 1 else Union(MultipleInputs, inputs)).reader()
 
-    def _positions(self, total: int, worker: int, workers: int) -> range:
+    def _positions(self, total: int, ranks: Ranks, worker: int, workers: int) -> range:
         """A worker's places in the epoch's order. Padding runs past `total`, and wraps around."""
-        ranks = self.world_size
-        dealt = {"pad": total + -total % ranks, "drop": total - total % ranks, None: total}
-        return _share(_share(range(dealt[self.even]), self.rank, ranks), worker, workers)
+        count = ranks.world_size
+        dealt = {"pad": total + -total % count, "drop": total - total % count, None: total}
+        return _share(_share(range(dealt[self.even]), *ranks), worker, workers)
 
     def __getstate__(self) -> dict[str, Any]:
-        # A lambda must reach a spawned worker too.
-        return {**vars(self), "_pass": None, "transform": cloudpickle.dumps(self.transform)}
+        self._next_start()
+        return vars(self) | {
+            "_pass": None,
+            "transform": cloudpickle.dumps(self.transform),  # A lambda must reach a worker too.
+            "_is_sent_by_accelerate": is_called_by_accelerate(),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, transform=pickle.loads(state["transform"]))
         self._epoch.share_memory_()
 
 
-class _Pass:
-    """One worker's way through one epoch. The dataset and its iterator both look at it."""
-
-    def __init__(self, reader: RecordReader, epoch: int) -> None:
-        self.reader, self.epoch = reader, epoch
-        self.is_over = False
-
-
-class _Items:
-    """A dataset's iterator.
-
-    A worker that ends before the others must stay ended after a resume, yet the dataset's state
-    has by then returned to the start. So this has a state too, which `StatefulDataLoader` saves.
-    """
-
-    def __init__(self, dataset: RecordDataset, current: _Pass) -> None:
-        self._dataset, self._pass = dataset, current
-        reader, size = current.reader, dataset.batch_size
-        self._source: Iterator[Any] = reader if size is None else reader.batches(size)
-
-    def __iter__(self) -> _Items:
-        return self
-
-    def __next__(self) -> Any:
-        self._dataset._loaded = None
-        try:
-            item = next(self._source)
-        except StopIteration:
-            self._end()
-            raise
-        transform = self._dataset.transform
-        try:
-            return item if transform is None else transform(item)
-        except StopIteration as error:
-            raise RuntimeError("the transform raised StopIteration") from error
-
-    def _end(self) -> None:
-        self._pass.is_over, self._source = True, iter(())
-        self._pass.reader.close()
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"ended_epoch": self._pass.epoch if self._pass.is_over else None}
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        if state["ended_epoch"] is not None and state["ended_epoch"] >= self._pass.epoch:
-            self._end()
-
-
 def _share(whole: range, index: int, count: int) -> range:
     return whole[-(-len(whole) * index // count) : -(-len(whole) * (index + 1) // count)]
-
-
-def _worker() -> tuple[int, int]:
-    """This worker's number and the loader's `num_workers`."""
-    info = get_worker_info()
-    return (info.id, info.num_workers) if info else (0, 0)
-
-
-def _rank_and_world_size(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        found = torch.distributed.get_rank(), torch.distributed.get_world_size()
-    elif "RANK" in os.environ and "WORLD_SIZE" in os.environ:  # under torchrun, before the group
-        found = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-    elif rank is None and world_size not in (None, 1):
-        raise ValueError("world_size needs a rank, since torch.distributed is not initialised")
-    else:
-        found = 0, 1
-    world_size = found[1] if world_size is None else operator.index(world_size)
-    if rank is None:
-        rank = found[0] if world_size > 1 else 0
-    if not 0 <= operator.index(rank) < world_size:
-        raise ValueError(f"there is no rank {rank} with world_size={world_size}")
-    return operator.index(rank), world_size

@@ -13,9 +13,9 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from ..files import FileInputFormat
-from ..generic.batch import chunks
-from ..input import InputFormat
+from ..source.chunks import chunks
+from ..source.files import FileSource
+from ..source.protocol import Source
 
 
 class Lookup:
@@ -25,18 +25,20 @@ class Lookup:
     still cannot seek, such as an xz file or a join, is copied to that folder.
     """
 
-    def __init__(self, fmt: InputFormat, max_seek_cost: int) -> None:
-        self._arguments = fmt, max_seek_cost
+    def __init__(self, source: Source, max_seek_cost: int) -> None:
+        self._arguments = source, max_seek_cost
         self._folder: Path | None = None
-        if fmt._seek_cost() is None and isinstance(fmt, FileInputFormat) and fmt._is_direct:
-            fmt = fmt.splittable(self._temporary("checkpoints"))
-        seek_cost = fmt._seek_cost()
         self.records: Any
+        seek_cost = None
+        if isinstance(source, FileSource):
+            if source.files.seek_cost is None:
+                source = FileSource(source.files.splittable(self._temporary("checkpoints")))
+            seek_cost = source.files.seek_cost
         if seek_cost is not None and seek_cost <= max_seek_cost:
-            self.records, self.size, self.seek_cost = fmt.index(), fmt._weight(), seek_cost
+            self.records, self.size, self.seek_cost = source.index(None), source.weight(), seek_cost
         else:
-            self.records = copy = _Copy(fmt, self._temporary("records"), self._temporary("offsets"))
-            self.size, self.seek_cost = copy.size, 0
+            copy = _Copy(source, self._temporary("records"), self._temporary("offsets"))
+            self.records, self.size, self.seek_cost = copy, copy.size, 0
 
     def _temporary(self, name: str) -> Path:
         if self._folder is None:
@@ -59,10 +61,10 @@ def _remove(folder: Path, owner: int) -> None:
 class _Copy:
     """Pickled records in one private file, and where each starts and ends in another."""
 
-    def __init__(self, fmt: InputFormat, records: Path, offsets: Path) -> None:
+    def __init__(self, source: Source, records: Path, offsets: Path) -> None:
         self._records, self._offsets = records, offsets
         self._count = self.size = 0
-        with iter(fmt) as reader, records.open("wb") as data, offsets.open("wb") as edges:
+        with source.reader() as reader, records.open("wb") as data, offsets.open("wb") as edges:
             edges.write(array("q", [0]))
             for chunk in chunks(map(pickle.dumps, reader), 256):
                 data.writelines(chunk)

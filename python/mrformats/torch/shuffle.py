@@ -9,13 +9,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from hashlib import blake2b
-from operator import length_hint
+from itertools import chain
 from typing import Any
 
 import numpy
 
-from ..generic.batch import checked_size, chunks
-from ..input import Batch, InputFormat, RecordReader
+from ..source.parts import CountingCursor, Cursor
+from ..source.protocol import Source
+from ..source.reader import PartsReader
+from ..source.state import Origin
 from .lookup import Lookup
 
 WINDOW_BYTES = 32 << 20
@@ -28,9 +30,9 @@ MAX_OVERHEAD = 8
 class Shuffle:
     """The records by number, and the sizes of block and window that suit them."""
 
-    def __init__(self, fmt: InputFormat) -> None:
-        self.format = fmt
-        self.lookup = lookup = Lookup(fmt, max_seek_cost=WINDOW_BYTES // 4)
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.lookup = lookup = Lookup(source, max_seek_cost=WINDOW_BYTES // 4)
         record_size = max(lookup.size // max(len(self), 1), 1)
         self.window = max(min(WINDOW_BYTES // record_size, WINDOW_RECORDS), 1)
         self.block = max(-(-len(self) // MAX_BLOCKS), 1)
@@ -41,33 +43,28 @@ class Shuffle:
         return len(self.lookup.records)
 
 
-class ShuffledReader(RecordReader):
-    """The records at `positions` of the order that `seed` gives. Its state is a count."""
+class _Order:
+    """The records at `positions` of the order that `seed` gives. A position is a count of them."""
+
+    weight = 1
 
     def __init__(self, shuffle: Shuffle, seed: tuple[int, int], positions: range) -> None:
-        self._shuffle, self._seed, self._positions = shuffle, seed, positions
+        self._shuffle, self._seed, self.positions = shuffle, seed, positions
         self._records = shuffle.lookup.renewed()
         self._blocks = _permutation(-(-len(shuffle) // shuffle.block), seed)
         # Windows are equal, since a short last one would be less well mixed.
         windows = max(-(-len(positions) // shuffle.window), 1)
         self._window = max(-(-len(positions) // windows), 1)
-        self._fetched = 0
-        self._ready: Iterator[Any] = iter(())
+        self.sizes = [len(shuffle), shuffle.block, self._window]
 
-    def __next__(self) -> Any:
-        for record in self._ready:
-            return record
-        if self._fetched < len(self._positions):
-            self._fetch_window()
-        return next(self._ready)
+    def open(self, source: Source, position: int | None) -> Cursor:
+        return CountingCursor(chain.from_iterable(self._windows(position or 0)), position or 0)
 
-    def _fetch_window(self) -> None:
-        handed = self._fetched % self._window
-        window = self._positions[self._fetched - handed :][: self._window]
-        positions = window.start + _permutation(len(window), (*self._seed, window.start))[handed:]
-        records = self._records.take(self._record_numbers(positions).tolist())
-        self._ready = iter(records)
-        self._fetched += len(records)
+    def _windows(self, handed: int) -> Iterator[list[Any]]:
+        for start in range(handed - handed % self._window, len(self.positions), self._window):
+            window = self.positions[start : start + self._window]
+            order = _permutation(len(window), (*self._seed, window.start))[max(handed - start, 0) :]
+            yield self._records.take(self._record_numbers(window.start + order).tolist())
 
     def _record_numbers(self, positions: Any) -> Any:
         total, block = len(self._shuffle), self._shuffle.block
@@ -78,19 +75,22 @@ class ShuffledReader(RecordReader):
         positions += missing * (positions >= gap)
         return self._blocks[positions // block] * block + positions % block
 
-    def batches(self, batch_size: int | None = None) -> Iterator[Batch]:
-        return map(self._shuffle.format._batch_of, chunks(self, checked_size(batch_size)))
+
+class ShuffledReader(PartsReader):
+    def __init__(self, shuffle: Shuffle, seed: tuple[int, int], positions: range) -> None:
+        self._order = _Order(shuffle, seed, positions)
+        super().__init__(Origin(shuffle.source), [self._order])
 
     def state_dict(self) -> dict[str, Any]:
-        return {"handed": self._fetched - length_hint(self._ready), "sizes": self._sizes()}
+        is_over, handed = self._in_turn(self._place)
+        total = len(self._order.positions)
+        return {"handed": total if is_over else handed or 0, "sizes": self._order.sizes}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        if state["sizes"] != self._sizes() or not 0 <= state["handed"] <= len(self._positions):
+        order = self._order
+        if state["sizes"] != order.sizes or not 0 <= state["handed"] <= len(order.positions):
             raise ValueError("the state is damaged, or the input has changed since it was saved")
-        self._fetched = state["handed"]
-
-    def _sizes(self) -> list[int]:
-        return [len(self._shuffle), self._shuffle.block, self._window]
+        self._move(0, state["handed"])
 
 
 def _permutation(length: int, seed: tuple[int, ...]) -> Any:

@@ -165,7 +165,7 @@ impl Batch {
 
     /// A batch crosses to another process, as from a DataLoader's worker, as plain columns.
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
-        let class = py.import("mrformats.generic.batch")?.getattr("ColumnBatch")?;
+        let class = py.import("mrformats.source.batch")?.getattr("ColumnBatch")?;
         let names = self.demand.format.columns();
         let arguments = (names, self.paths(py), self.keys(py)?, self.values(py)?);
         Ok((class, arguments.into_pyobject(py)?.into_any()))

@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyList, PyString};
 
 use super::arrow::stream_capsule;
-use super::format::FileFormat;
+use super::files::Files;
 use super::warn_of_skipped;
 use crate::bindings::released::released;
 use crate::count::{self, Order, Piece, Runs};
@@ -38,11 +38,11 @@ impl WordCounter {
     #[pyo3(signature = (format, split = None, advance = None))]
     fn add_files(
         &self,
-        format: &Bound<'_, FileFormat>,
+        format: &Bound<'_, Files>,
         split: Option<&Bound<'_, PyAny>>,
         advance: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<()> {
-        let (py, whole) = (format.py(), format.get().format()?);
+        let (py, whole) = (format.py(), &format.get().format);
         let mut scan = split
             .map_or(Ok(whole.clone()), |split| whole.of_split(split))?
             .input

@@ -6,7 +6,7 @@ use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList};
 
-use super::format::FileFormat;
+use super::files::Files;
 use super::paths::local_path;
 use super::reader::path_object;
 use super::{objects, warn_of_skipped};
@@ -18,7 +18,7 @@ const PICKS_AT_ONCE: usize = 1 << 20;
 
 #[pyclass(frozen, module = "mrformats._native")]
 pub struct RecordIndex {
-    format: Py<FileFormat>,
+    files: Py<Files>,
     index: Index,
     /// Where it is saved, if anywhere.
     #[pyo3(get)]
@@ -40,18 +40,17 @@ impl RecordIndex {
 #[pymethods]
 impl RecordIndex {
     #[new]
-    fn new(py: Python<'_>, format: Py<FileFormat>, path: Option<PathBuf>) -> PyResult<Self> {
-        let (input, path) =
-            (format.get().format()?.input.clone(), path.map(local_path).transpose()?);
+    fn new(py: Python<'_>, files: Py<Files>, path: Option<PathBuf>) -> PyResult<Self> {
+        let (input, path) = (files.get().format.input.clone(), path.map(local_path).transpose()?);
         let (index, skipped) = released(py, || Index::new(input, path.as_deref()))?;
         warn_of_skipped(py, &skipped)?;
-        Ok(Self { format, index, path })
+        Ok(Self { files, index, path })
     }
 
     #[staticmethod]
-    fn from_bytes(format: Py<FileFormat>, bytes: &[u8]) -> PyResult<Self> {
-        let index = Index::from_bytes(format.get().format()?.input.clone(), bytes.into())?;
-        Ok(Self { format, index, path: None })
+    fn from_bytes(files: Py<Files>, bytes: &[u8]) -> PyResult<Self> {
+        let index = Index::from_bytes(files.get().format.input.clone(), bytes.into())?;
+        Ok(Self { files, index, path: None })
     }
 
     fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
@@ -62,14 +61,9 @@ impl RecordIndex {
         self.index.records() as usize
     }
 
-    fn range<'py>(
-        &self,
-        py: Python<'py>,
-        start: u64,
-        stop: u64,
-    ) -> PyResult<Bound<'py, FileFormat>> {
-        let input = released(py, || self.index.range(start..stop))?;
-        FileFormat::derive(self.format.bind(py), self.format.get().format()?.over(input))
+    fn range(&self, py: Python<'_>, start: u64, stop: u64) -> PyResult<Files> {
+        let (files, input) = (self.files.get(), released(py, || self.index.range(start..stop))?);
+        Ok(files.over(files.format.over(input)))
     }
 
     fn get<'py>(&self, index: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
@@ -77,7 +71,7 @@ impl RecordIndex {
         let Some(Picks { batch, file, .. }) = released(py, || Ok(self.index.get(number)))? else {
             return self.take(PyList::new(py, [number])?.as_any())?.get_item(0);
         };
-        let path = self.format.get().format()?.with_path.then(|| path_object(py, &file.path));
+        let path = self.files.get().format.with_path.then(|| path_object(py, &file.path));
         objects::record(py, &batch, [None; 2], path.as_ref(), 0)
     }
 
@@ -93,7 +87,7 @@ impl RecordIndex {
         })?;
         let mut answer = vec![None; requests.len()];
         let mut requests = requests.chunk_by(|a, b| a.0 == b.0).peekable();
-        let with_path = self.format.get().format()?.with_path;
+        let with_path = self.files.get().format.with_path;
         while requests.peek().is_some() {
             for Picks { batch, file, records } in released(py, || take.next_picks(PICKS_AT_ONCE))? {
                 let path = with_path.then(|| path_object(py, &file.path));

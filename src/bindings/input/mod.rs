@@ -2,10 +2,13 @@
 
 mod arrow;
 mod batch;
-mod classes;
 mod count;
+mod decoded;
 mod decoder;
+mod file_format;
+mod files;
 mod format;
+mod identity;
 mod index;
 mod lines;
 mod numpy_view;
@@ -26,7 +29,10 @@ use crate::batch::Skipped;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     raw::require_gil(module.py())?;
-    classes::register(module)?;
+    module.add_class::<file_format::FileFormat>()?;
+    module.add_class::<files::Files>()?;
+    module.add_class::<decoded::DecodedFile>()?;
+    module.add_function(wrap_pyfunction!(paths::scheme_of, module)?)?;
     split::register(module)?;
     module.add_class::<reader::RecordReader>()?;
     module.add_class::<batch::Batch>()?;

@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyString};
 
 use super::decoder::PythonCodec;
+use super::identity::{Decider, Identity};
 use crate::batch::{Delimiter, Layout, Limits, SequenceMode, TextLayout};
 use crate::codec::Codec;
 use crate::input::{Compression, DEFAULT_READ_SIZE, Planner, Spec, SplitSizes};
@@ -27,23 +28,37 @@ pub enum Kind {
     CombineText,
     FixedLength,
     SequenceFile,
+    /// For a user's own format, which finds its records itself.
+    Bytes,
+}
+
+impl Kind {
+    /// By the short name that the format is declared with in Python.
+    pub fn from_name(name: &str) -> PyResult<Self> {
+        Ok(match name {
+            "text" => Self::Text,
+            "n-line" => Self::NLine,
+            "key-value" => Self::KeyValueText,
+            "combine" => Self::CombineText,
+            "fixed" => Self::FixedLength,
+            "sequence" => Self::SequenceFile,
+            "bytes" => Self::Bytes,
+            _ => return Err(PyValueError::new_err(format!("the core has no format {name:?}"))),
+        })
+    }
 }
 
 /// The keyword arguments. Each is taken once, and any left over is unknown.
 struct Options<'py> {
     left: Vec<(String, Bound<'py, PyAny>)>,
-    /// The resolved options that decide the records, by name.
-    identity: String,
+    identity: Identity,
 }
 
-pub fn parse(
-    py: Python<'_>,
-    kind: Kind,
-    given: Option<&Bound<'_, PyDict>>,
-) -> PyResult<(Spec, Subfolders)> {
-    let left = given.into_iter().flatten().map(|(name, value)| Ok((name.extract()?, value)));
+pub fn parse(kind: Kind, given: &Bound<'_, PyDict>) -> PyResult<(Spec, Subfolders)> {
+    let py = given.py();
+    let left = given.iter().map(|(name, value)| Ok((name.extract()?, value)));
     let mut options =
-        Options { left: left.collect::<PyResult<_>>()?, identity: format!("{kind:?}") };
+        Options { left: left.collect::<PyResult<_>>()?, identity: Identity::default() };
     let limits = options.limits(kind)?;
     let spec = Spec {
         layout: options.layout(py, kind, limits)?,
@@ -61,7 +76,7 @@ pub fn parse(
         read_size: options
             .size("_buffer_size", 1)?
             .map_or(DEFAULT_READ_SIZE, |size| size.min(1 << 26) as usize),
-        identity: std::mem::take(&mut options.identity),
+        identity: options.identity.text(kind),
         opened_pipes: Default::default(),
     };
     let subfolders = Subfolders {
@@ -70,9 +85,7 @@ pub fn parse(
         map_files: kind == Kind::SequenceFile,
     };
     match options.left.first() {
-        Some((name, _)) => Err(PyTypeError::new_err(format!(
-            "{kind:?}InputFormat got an unexpected keyword argument '{name}'"
-        ))),
+        Some((name, _)) => Err(PyTypeError::new_err(format!("the core has no option {name:?}"))),
         None => Ok((spec, subfolders)),
     }
 }
@@ -93,11 +106,6 @@ impl<'py> Options<'py> {
         self.take(name).filter(|value| !value.is_none())
     }
 
-    /// Stored states and indexes depend on this text, so only what is not a default goes in.
-    fn decides_records(&mut self, name: &str, value: impl AsRef<[u8]>) {
-        self.identity += &format!(" {name}={}", value.as_ref().escape_ascii());
-    }
-
     fn flag(&mut self, name: &str) -> PyResult<bool> {
         let flag = |value: Bound<'_, PyAny>| {
             value.extract().map_err(|_| wrong_type(name, "True or False", &value))
@@ -114,7 +122,7 @@ impl<'py> Options<'py> {
     }
 
     /// The index of the choice; the first is the default.
-    fn choice(&mut self, name: &str, choices: &[&str]) -> PyResult<usize> {
+    fn choice(&mut self, name: &str, decider: Decider, choices: &[&str]) -> PyResult<usize> {
         let Some(given) = self.text(name)? else { return Ok(0) };
         let given = given.unwrap_or("None".into());
         let at = choices.iter().position(|choice| *choice == given);
@@ -122,7 +130,7 @@ impl<'py> Options<'py> {
             PyValueError::new_err(format!("{name} must be one of {choices:?}, not {given:?}"))
         })?;
         if at > 0 {
-            self.decides_records(name, given);
+            self.identity.note(decider, given);
         }
         Ok(at)
     }
@@ -136,7 +144,12 @@ impl<'py> Options<'py> {
     }
 
     /// A non-empty `str` or `bytes`.
-    fn marker(&mut self, name: &str, value: &Bound<'_, PyAny>) -> PyResult<Delimiter> {
+    fn marker(
+        &mut self,
+        name: &str,
+        decider: Decider,
+        value: &Bound<'_, PyAny>,
+    ) -> PyResult<Delimiter> {
         let (bytes, marker) = if let Ok(text) = value.cast::<PyString>() {
             (text.to_str()?.as_bytes(), Delimiter::Text(text.to_str()?.into()))
         } else if let Ok(bytes) = value.cast::<PyBytes>() {
@@ -149,25 +162,24 @@ impl<'py> Options<'py> {
                 "{name} must not be empty, nor over {LONGEST_DELIMITER} bytes"
             )));
         }
-        self.decides_records(
-            name,
-            [&[u8::from(value.is_instance_of::<PyBytes>())], bytes].concat(),
-        );
+        self.identity
+            .note(decider, [&[u8::from(value.is_instance_of::<PyBytes>())], bytes].concat());
         Ok(marker)
     }
 
     fn limits(&mut self, kind: Kind) -> PyResult<Limits> {
         let mut limits =
             Limits { max_record_size: Limits::LARGEST_RECORD, skip_bad_records: false };
-        if kind != Kind::FixedLength {
+        if !matches!(kind, Kind::FixedLength | Kind::Bytes) {
             let size = self.size("max_record_size", 1)?.unwrap_or(DEFAULT_MAX_RECORD_SIZE);
             limits.max_record_size = size.min(Limits::LARGEST_RECORD as u64) as usize;
             if size != DEFAULT_MAX_RECORD_SIZE {
-                self.decides_records("max_record_size", size.to_string());
+                self.identity.note(Decider::MaxRecordSize, size.to_string());
             }
         }
-        if !matches!(kind, Kind::FixedLength | Kind::SequenceFile) {
-            limits.skip_bad_records = self.choice("on_bad_record", &["raise", "skip"])? == 1;
+        if !matches!(kind, Kind::FixedLength | Kind::SequenceFile | Kind::Bytes) {
+            limits.skip_bad_records =
+                self.choice("on_bad_record", Decider::OnBadRecord, &["raise", "skip"])? == 1;
         }
         Ok(limits)
     }
@@ -176,15 +188,18 @@ impl<'py> Options<'py> {
         match kind {
             Kind::SequenceFile => {
                 let modes = [SequenceMode::Typed, SequenceMode::Text, SequenceMode::Binary];
-                Ok(Layout::Sequence(modes[self.choice("mode", &["python", "text", "binary"])?]))
+                Ok(Layout::Sequence(
+                    modes[self.choice("mode", Decider::Mode, &["python", "text", "binary"])?],
+                ))
             }
+            Kind::Bytes => Ok(Layout::Fixed(FixedLength(1))),
             Kind::FixedLength => match self.size("record_length", 1)? {
                 None => Err(PyTypeError::new_err("FixedLengthInputFormat needs record_length")),
                 Some(length) if length > Limits::LARGEST_RECORD as u64 => {
                     Err(PyValueError::new_err("record_length must be at most 1 GiB"))
                 }
                 Some(length) => {
-                    self.decides_records("record_length", length.to_string());
+                    self.identity.note(Decider::RecordLength, length.to_string());
                     Ok(Layout::Fixed(FixedLength(length as usize)))
                 }
             },
@@ -194,7 +209,9 @@ impl<'py> Options<'py> {
 
     fn text_layout(&mut self, py: Python<'_>, kind: Kind, limits: Limits) -> PyResult<TextLayout> {
         let (encoding, codec) = self.encoding(py)?;
-        let delimiter = self.take_some("delimiter").map(|value| self.marker("delimiter", &value));
+        let delimiter = self
+            .take_some("delimiter")
+            .map(|value| self.marker("delimiter", Decider::Delimiter, &value));
         let delimiter = match (delimiter.transpose()?, &encoding, &codec) {
             (Some(Delimiter::Text(text)), Encoding::Table(_) | Encoding::Foreign, Some(codec)) => {
                 Some(Delimiter::Bytes(codec.encode_delimiter(py, &text)?))
@@ -207,7 +224,7 @@ impl<'py> Options<'py> {
             (delimiter, ..) => delimiter,
         };
         let pattern = self.text("record_start")?.flatten();
-        pattern.iter().for_each(|pattern| self.decides_records("record_start", pattern));
+        pattern.iter().for_each(|pattern| self.identity.note(Decider::RecordStart, pattern));
         Ok(TextLayout {
             record_start: pattern
                 .map(|pattern| {
@@ -232,7 +249,7 @@ impl<'py> Options<'py> {
         let errors = self.text("errors")?.flatten().filter(|errors| errors != "strict");
         let name = match self.text("encoding")? {
             Some(None) => {
-                self.decides_records("encoding", "");
+                self.identity.note(Decider::Encoding, "");
                 return Ok((Encoding::Bytes, None));
             }
             name => name.flatten().filter(|name| name != "utf-8"),
@@ -247,17 +264,17 @@ impl<'py> Options<'py> {
         )?;
         let encoding = codec.encoding(py)?;
         if !matches!(encoding, Encoding::Utf8) {
-            self.decides_records("encoding", codec.name(py)?);
+            self.identity.note(Decider::Encoding, codec.name(py)?);
         } else if errors.is_none() {
             return Ok((encoding, None));
         }
-        errors.iter().for_each(|errors| self.decides_records("errors", errors));
+        errors.iter().for_each(|errors| self.identity.note(Decider::Errors, errors));
         Ok((encoding, Some(codec)))
     }
 
     fn separator(&mut self, encoding: &Encoding) -> PyResult<Vec<u8>> {
         let given = self.take("separator").filter(|value| !value.eq("\t").unwrap_or(false));
-        match given.map(|value| self.marker("separator", &value)).transpose()? {
+        match given.map(|value| self.marker("separator", Decider::Separator, &value)).transpose()? {
             None => Ok(b"\t".into()),
             Some(Delimiter::Text(text)) => Ok(text.into()),
             Some(Delimiter::Bytes(bytes))
@@ -290,7 +307,7 @@ impl<'py> Options<'py> {
             _ if kind == Kind::SequenceFile => Ok(Compression::Always(None)),
             None => Ok(Compression::ByExtension),
             Some(codec) => {
-                self.decides_records("compression", codec.map_or("", Codec::name));
+                self.identity.note(Decider::Compression, codec.map_or("", Codec::name));
                 Ok(Compression::Always(codec))
             }
         }

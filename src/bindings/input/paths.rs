@@ -40,3 +40,9 @@ pub fn local_path(typed: PathBuf) -> Result<PathBuf> {
         Some(_) => Err(Error::invalid("an index is kept in a local file, not at a URL")),
     }
 }
+
+/// `s3` of `s3://bucket/key`; `None` for a local path.
+#[pyfunction(name = "scheme")]
+pub fn scheme_of(path: OsString) -> Option<String> {
+    scheme(&path).map(Into::into)
+}

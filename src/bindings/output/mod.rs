@@ -3,7 +3,6 @@
 mod folders;
 mod lossy;
 mod stream;
-mod turns;
 mod utf8;
 mod values;
 mod writer;

@@ -9,9 +9,9 @@ use pyo3::types::{PyCapsule, PyList, PyTuple};
 
 use super::lossy::TextCheck;
 use super::stream::{LentStream, source_failed};
-use super::turns::{Thread, Turns};
 use super::values::value;
 use crate::bindings::released::released;
+use crate::bindings::turns::{Thread, Turns};
 use crate::output::{self, Destination, RunLength, arrow};
 use crate::parallel::Workers;
 use crate::storage::Storage;

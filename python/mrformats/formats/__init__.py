@@ -1,0 +1,1 @@
+"""The public formats. Each chooses a source or an output, and adds little to it."""

@@ -1,0 +1,164 @@
+"""The formats that write a folder of part files."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from .._native import Layout, PartWriter, resolve_output
+from ..options import hadoop
+from ..options.declared import OutputOptions, SequenceOutputOptions, TextOutputOptions
+from ..options.registry import OUTPUTS, Declaration
+from ..output.base import RecordWriter
+from ..output.committer import FileOutputCommitter
+from ..output.stores import committer_class
+from ..output.writers import CustomWriter, FileWriter
+from ..output_format import OutputFormat
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+Path = str | os.PathLike[str]
+
+
+@OUTPUTS.declare("", OutputOptions)
+class FileOutputFormat(OutputFormat):
+    """A folder that appears whole, with a part for each task. A subclass defines `write_record`."""
+
+    _declaration: Declaration
+    compression: str | None
+    compression_level: int | None
+    overwrite: bool
+    threads: int | None
+
+    def __init__(self, path: Path, **options: Unpack[OutputOptions]) -> None:
+        super().__init__()
+        values = self._declaration.completed(self, options)
+        self._storage_options = {
+            key: str(value).lower() if isinstance(value, bool) else str(value)
+            for key, value in (values.pop("storage_options") or {}).items()
+            if value is not None
+        }
+        vars(self).update(values)
+        if not isinstance(self.overwrite, bool):
+            raise TypeError(f"overwrite must be True or False, not {self.overwrite!r}")
+        if self.threads is not None and operator.index(self.threads) < 1:
+            raise ValueError(f"threads must be at least 1, not {self.threads}")
+        self.path = resolve_output(os.fspath(path), self._storage_options)
+        self._layout()  # Refuses bad options now, and not in a task.
+
+    def write_record(self, file: BinaryIO, record: Any) -> None:
+        """Writes one record's bytes to `file`, which compresses them if that was asked for."""
+        raise NotImplementedError(f"{type(self).__name__} must define write_record()")
+
+    @classmethod
+    def from_conf(cls, path: Path, conf: Mapping[str, str], **options: Any) -> Self:
+        """Makes the format from Hadoop's keys and string values; `options` take precedence."""
+        return cls(path, **hadoop.output_options(cls._declaration.options, conf) | options)
+
+    def check_output_specs(self) -> None:
+        """Raise `FileExistsError` if the output exists and `overwrite` may not replace it."""
+        self.get_output_committer().check_output_specs()
+
+    def get_output_committer(self) -> FileOutputCommitter:
+        return committer_class(self.path)(
+            self.path, self._job_id, overwrite=self.overwrite, storage_options=self._storage_options
+        )
+
+    def get_record_writer(self, task: int, attempt: int = 0) -> RecordWriter:
+        return self._writer(task, attempt, named=False)
+
+    def _layout(self) -> Layout | None:
+        """How the core makes the bytes of a record, if it does."""
+        Layout.raw(self.compression, self.compression_level)
+        return None
+
+    def _writer(self, task: int, attempt: int, named: bool) -> RecordWriter:
+        inherits = getattr(self.write_record, "__func__", None) is FileOutputFormat.write_record
+        built_in = self._layout() if inherits else None
+        layout = built_in or Layout.raw(self.compression, self.compression_level)
+
+        def make_parts(folder: str) -> PartWriter:
+            storage = self._storage_options
+            return PartWriter(layout, self.path, folder, task, named, storage, self.threads)
+
+        writer = FileWriter(self.get_output_committer(), task, attempt, make_parts)
+        return writer if built_in else CustomWriter(writer, self.write_record, named)
+
+    def __repr__(self) -> str:
+        options = {"compression": self.compression, "overwrite": self.overwrite}
+        shown = "".join(f", {name}={value!r}" for name, value in options.items() if value)
+        return f"{type(self).__name__}({self.path!r}{shown})"
+
+
+@OUTPUTS.declare("text", TextOutputOptions)
+class TextOutputFormat(FileOutputFormat):
+    """Writes each `(key, value)` as a UTF-8 line: key, separator, value.
+
+    `bytes` are written as they are and other values with `str()`. `None` is left out together
+    with the separator.
+    """
+
+    separator: str | bytes
+    validate: bool
+
+    def __init__(self, path: Path, **options: Unpack[TextOutputOptions]) -> None:
+        super().__init__(path, **options)  # type: ignore[misc]
+
+    def _layout(self) -> Layout:
+        if not isinstance(self.separator, str | bytes):
+            raise TypeError(f"separator must be a str or bytes, not {self.separator!r}")
+        separator = self.separator.encode() if isinstance(self.separator, str) else self.separator
+        return Layout.text(separator, self.validate, self.compression, self.compression_level)
+
+
+@OUTPUTS.declare("sequence", SequenceOutputOptions)
+class SequenceFileOutputFormat(FileOutputFormat):
+    """Writes `(key, value)` pairs as Hadoop SequenceFiles.
+
+    With the full name of a Writable class of your own, pass each item as its serialised `bytes`.
+    """
+
+    key_class: str | None
+    value_class: str | None
+    compression_type: str | None
+    metadata: dict[str, str]
+
+    def __init__(self, path: Path, **options: Unpack[SequenceOutputOptions]) -> None:
+        options["metadata"] = dict(options.get("metadata") or {})
+        super().__init__(path, **options)  # type: ignore[misc]
+
+    def _layout(self) -> Layout:
+        kind = "block" if self.compression_type is None else self.compression_type
+        compression = self.compression, self.compression_level
+        return Layout.sequence(self.key_class, self.value_class, self.metadata, kind, *compression)
+
+
+class MultipleOutputs(OutputFormat):
+    """Writes each `(name, key, value)` to `<name>-r-00000` in the folder of a file format.
+
+    A name may hold `/`, as in "day=01/part". Any number of names is written with few open files
+    and bounded memory, and all of them appear in the same commit.
+    """
+
+    def __init__(self, output: FileOutputFormat) -> None:
+        if not isinstance(output, FileOutputFormat):
+            raise TypeError(f"MultipleOutputs takes a file output format, not {output!r}")
+        self.output = output._for_new_job()
+
+    def check_output_specs(self) -> None:
+        self.output.check_output_specs()
+
+    def get_output_committer(self) -> FileOutputCommitter:
+        return self.output.get_output_committer()
+
+    def get_record_writer(self, task: int, attempt: int = 0) -> RecordWriter:
+        return self.output._writer(task, attempt, named=True)
+
+    def _for_new_job(self) -> Self:
+        return type(self)(self.output)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.output!r})"

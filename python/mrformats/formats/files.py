@@ -1,0 +1,191 @@
+"""The formats that read files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from os import PathLike
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeVar
+
+from .._native import FileFormat, Files, FileSplit
+from ..display import files_html
+from ..format import InputFormat
+from ..options import declared
+from ..options.registry import INPUTS
+from ..source.decoded import open_decoded
+from ..source.files import FileSource
+from ..source.inspection import Code
+from ..source.protocol import RecordReader, Source
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+Path = str | bytes | PathLike[str] | PathLike[bytes]
+Paths = Path | Iterable[Path]
+Format = TypeVar("Format", bound="FileInputFormat")
+
+
+@INPUTS.declare("", declared.FileOptions)
+class FileInputFormat(InputFormat, FileFormat):
+    """The base of the formats that read files, which are listed once, when a format is made.
+
+    A subclass defines `create_record_reader(split)`, and reads the file through `self.open(split)`.
+    """
+
+    def __init__(self, paths: Paths, **options: Unpack[declared.FileOptions]) -> None:
+        values = self._declaration.completed(self, options)
+        self._listed_files = Files(self._declaration.name or "bytes", paths, values)
+
+    def is_splittable(self, path: str) -> bool:
+        """Whether the file may be cut into several splits, where its codec allows that too.
+
+        By default a reader of your own gets whole files, unless its code uses a split's `length`.
+        """
+        return bool(self._declaration.name) or "length" in _names_used(self.__class__)
+
+    def open(self, split: FileSplit) -> BinaryIO:
+        """The split's whole file, decompressed, at its start. `split.start` counts these bytes."""
+        return open_decoded(self._listed_files, split)
+
+    def create_record_reader(self, split: Any) -> Iterable[Any]:
+        raise NotImplementedError(f"{type(self).__name__} must define create_record_reader()")
+
+    def splittable(self, path: str | PathLike[str]) -> Self:
+        """The same records, with each gzip, bzip2 or zstd file cut into splits.
+
+        One pass builds a checkpoint index, saved at `path` and reused until a file changes.
+        """
+        return _restore(type(self), self._listed_files.splittable(path), vars(self))
+
+    @property
+    def _built_in_source(self) -> Source:  # type: ignore[override]
+        rule, files = self.is_splittable, self._planned_files
+        if files is None:
+            files = self._listed_files
+            inherits = getattr(rule, "__func__", None) is FileInputFormat.is_splittable
+            if not (inherits and self._declaration.name):
+                files = files.cutting([bool(rule(path)) for path, _ in files.listing()])
+                self._planned_files = files
+        return FileSource(files)
+
+    def _derived(self, source: Source, call: str) -> InputFormat:
+        if isinstance(source, FileSource):
+            return _restore(type(self), source.files, vars(self))
+        return super()._derived(source, call)
+
+    def _chosen_options(self) -> dict[str, Any]:
+        """Those that are not the default, less any secrets."""
+        options = declared.options_in(self._declaration.options)
+        return {
+            name: value
+            for name, value in self._listed_files.options.items()
+            if name in options and name != "storage_options" and value != options[name].default
+        }
+
+    def __repr__(self) -> str:
+        paths = [path for path, _ in self._listed_files.listing()]
+        shown = paths[0] if len(paths) == 1 else paths[:3] + [...] * (len(paths) > 3)
+        arguments = [
+            repr(shown).replace(", Ellipsis]", f", ... {len(paths)} files]"),
+            *(f"{name}={value!r}" for name, value in self._chosen_options().items()),
+        ]
+        return f"{type(self).__name__}({', '.join(arguments)})"
+
+    def _repr_html_(self) -> str:
+        return files_html(self, self._listed_files, self._chosen_options())
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # Setting an option would have no effect. A user's subclass may keep what it likes.
+        if type(self).__module__ == __name__ and not (name.startswith("_") or callable(value)):
+            raise AttributeError(f"a format is immutable: make a new one to change {name}")
+        super().__setattr__(name, value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (type(self), self._listed_files, {}), vars(self) or None
+
+
+_names_used: Callable[[Any], set[str]] = lru_cache(16)(
+    lambda cls: Code([cls.create_record_reader], cls).names
+)
+
+
+def _restore(cls: type[Format], files: Files, attributes: dict[str, Any]) -> Format:
+    restored = cls.__new__(cls)
+    restored._listed_files = files
+    vars(restored).update(attributes)
+    return restored
+
+
+class _BuiltIn(FileInputFormat):
+    """A format whose records the core reads."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, paths: Paths, **options: Any) -> None: ...
+        def create_record_reader(self, split: Any) -> RecordReader: ...
+
+    else:
+        create_record_reader = InputFormat.create_record_reader
+
+
+@INPUTS.declare("text", declared.TextOptions)
+class TextInputFormat(_BuiltIn):
+    """Lines of text, as `(offset, line)`."""
+
+    def __init__(self, paths: Paths, **options: Unpack[declared.TextOptions]) -> None:
+        super().__init__(paths, **options)
+
+
+@INPUTS.declare("n-line", declared.NLineOptions, implied_by="lines_per_split")
+class NLineInputFormat(_BuiltIn):
+    """Lines, as `(offset, line)`, with `lines_per_split` in each split but a file's last."""
+
+    def __init__(self, paths: Paths, **options: Unpack[declared.NLineOptions]) -> None:
+        super().__init__(paths, **options)
+
+
+@INPUTS.declare("key-value", declared.KeyValueOptions, implied_by="separator")
+class KeyValueTextInputFormat(_BuiltIn):
+    """Lines cut at their first `separator`, as `(key, value)`; one without it is `(line, "")`."""
+
+    def __init__(self, paths: Paths, **options: Unpack[declared.KeyValueOptions]) -> None:
+        super().__init__(paths, **options)
+
+
+@INPUTS.declare("combine", declared.CombineOptions)
+class CombineTextInputFormat(_BuiltIn):
+    """Lines of text, as `(offset, line)`, with many files in one split."""
+
+    def __init__(self, paths: Paths, **options: Unpack[declared.CombineOptions]) -> None:
+        super().__init__(paths, **options)
+
+
+@INPUTS.declare("fixed", declared.FixedLengthOptions, implied_by="record_length")
+class FixedLengthInputFormat(_BuiltIn):
+    """Records of `record_length` bytes each, as `(offset, bytes)`."""
+
+    def __init__(self, paths: Paths, **options: Unpack[declared.FixedLengthOptions]) -> None:
+        super().__init__(paths, **options)
+
+
+class SequenceHeader(NamedTuple):
+    """Java's class names, the codec's name, `"record"` or `"block"`, and the writer's metadata."""
+
+    key_class: str
+    value_class: str
+    compression: str | None
+    compression_type: str | None
+    metadata: dict[str, str]
+
+
+@INPUTS.declare("sequence", declared.SequenceOptions, implied_by="mode")
+class SequenceFileInputFormat(_BuiltIn):
+    """SequenceFiles and MapFile folders, as `(key, value)`. An unknown class gives its bytes."""
+
+    def __init__(self, paths: Paths, **options: Unpack[declared.SequenceOptions]) -> None:
+        super().__init__(paths, **options)
+
+    def header(self) -> SequenceHeader:
+        """The classes, compression and metadata of the first file, or of one with records."""
+        key_class, value_class, codec, kind, metadata = self._listed_files.sequence_header()
+        return SequenceHeader(key_class, value_class, codec, kind, dict(metadata))

@@ -1,0 +1,19 @@
+"""Progress bars."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from .._optional import LazyModule
+
+tqdm = LazyModule("tqdm.auto")
+
+
+@contextmanager
+def progress_bar(shown: bool, **style: Any) -> Iterator[Callable[[int], object]]:
+    """What to call with each amount done. A quiet run is spared the import of tqdm."""
+    if not shown:
+        yield lambda amount: None
+        return
+    with tqdm.tqdm(**style) as bar:
+        yield bar.update

@@ -1,0 +1,136 @@
+"""Our splits and committers on Spark, which does the scheduling and the shuffle."""
+
+from __future__ import annotations
+
+import os
+import pickle
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from .._optional import LazyModule, is_instance, require
+from ..output.base import Output, run_task
+from ..source.protocol import Source
+from .engine import Engine, MapReduce
+
+cloudpickle = LazyModule("cloudpickle")
+pa = LazyModule("pyarrow", "spark")
+pyspark = LazyModule("pyspark", "spark")
+datasource = LazyModule("pyspark.sql.datasource", "spark")
+
+
+class Spark(Engine):
+    def __init__(self, session: Any) -> None:
+        self._session = session
+
+    def write(self, job: Output, records: Any) -> None:
+        if is_instance(records, "pyspark", "RDD"):
+            records.foreachPartition(lambda partition: write_partition(job, [partition]))
+            has_tasks = records.getNumPartitions()
+        else:
+            has_tasks = records.mapInArrow(partial(_write_batches, job), "done boolean").collect()
+        if not has_tasks:
+            run_task(job, 0, [])
+
+    def run(self, job: MapReduce, splits: list[Any]) -> list[Any]:
+        results: list[Any] = (
+            _parallelised(splits, self._session.sparkContext)
+            .flatMap(lambda split: enumerate(job.map(pickle.loads(split))))
+            .partitionBy(job.reducers, lambda reducer: reducer)
+            .values()
+            .mapPartitions(lambda tables: [job.reduce(*_this_attempt(), tables)])
+            .collect()
+        )
+        return results
+
+
+def _this_attempt() -> tuple[int, int]:
+    task = pyspark.TaskContext.get()
+    # Unlike attemptNumber, this id does not start again when a whole stage is retried.
+    return task.partitionId(), task.taskAttemptId()
+
+
+def write_partition(job: Output, sources: Iterable[Any]) -> None:
+    """Write and commit the partition of the Spark task that calls this."""
+    task, attempt = _this_attempt()
+    run_task(job, task, sources, attempt)
+
+
+def _write_batches(job: Output, batches: Iterable[Any]) -> Iterator[Any]:
+    write_partition(job, batches)
+    yield pa.record_batch({"done": [True]})
+
+
+def _parallelised(splits: list[Any], sc: Any) -> Any:
+    # Pickled here, since Spark's own way with data cannot send a class from a notebook.
+    pickles = list(map(cloudpickle.dumps, splits))
+    return sc.parallelize(pickles, len(pickles)) if pickles else sc.emptyRDD()
+
+
+def to_rdd(source: Source, sc: Any) -> Any:
+    return _parallelised(source.splits(), sc).mapPartitions(partial(_read, source.for_tasks()))
+
+
+def _read(source: Source, splits: Iterable[bytes]) -> Iterator[Any]:
+    def readers() -> Iterator[Iterable[Any]]:
+        for split in splits:
+            with source.open(pickle.loads(split)) as reader:
+                yield reader
+
+    return chain.from_iterable(readers())
+
+
+def to_dataframe(source: Source, session: Any) -> Any:
+    # A data source of its own keeps the format, which may hold secrets, out of options and plans.
+    plan, name = Plan(source), f"mrformats_{os.urandom(8).hex()}"
+    members = {
+        "name": classmethod(lambda _: name),
+        "schema": lambda _: plan.schema,
+        "reader": lambda _, schema: plan.reader(schema),
+    }
+    session.dataSource.register(type("FormatSource", (datasource.DataSource,), members))
+    return session.read.format(name).load()
+
+
+class Plan:
+    """What Spark needs of a source, listed once, and quick for each task to unpickle."""
+
+    def __init__(self, source: Source) -> None:
+        fields = [(field.name, _spark_has(field.type)) for field in source.schema()]
+        types = require("pyspark.sql.pandas.types", "spark")
+        self.schema = types.from_arrow_schema(pa.schema(fields))
+        self._source = source.for_tasks()
+        self._splits = list(map(cloudpickle.dumps, source.splits()))
+
+    def reader(self, schema: Any) -> Any:
+        """A `DataSourceReader` that gives Arrow batches of `schema`."""
+        if len(schema) != len(self.schema):
+            raise ValueError(f"the schema must have a column for each of {self.schema.names}")
+        wanted = require("pyspark.sql.pandas.types", "spark").to_arrow_schema(
+            schema, timezone="UTC"
+        )
+        members = {
+            "partitions": lambda _: list(map(datasource.InputPartition, range(len(self._splits)))),
+            "read": lambda _, partition: self._read(partition, wanted),
+        }
+        return type("Reader", (datasource.DataSourceReader,), members)()
+
+    def _read(self, partition: Any, schema: Any) -> Iterator[Any]:
+        # Spark calls once even when there are no partitions.
+        if partition is not None and partition.value is not None:
+            for batch in self._source.arrow(pickle.loads(self._splits[partition.value])):
+                yield batch.rename_columns(schema.names).cast(schema)
+
+
+def _spark_has(arrow_type: Any) -> Any:
+    """An Arrow type that holds the same values, and that Spark has a match for."""
+    return {
+        pa.string_view(): pa.string(),
+        pa.binary_view(): pa.binary(),
+        pa.float16(): pa.float32(),
+        pa.uint8(): pa.int16(),
+        pa.uint16(): pa.int32(),
+        pa.uint32(): pa.int64(),
+        pa.uint64(): pa.decimal128(20),
+    }.get(arrow_type, arrow_type)

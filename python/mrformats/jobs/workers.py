@@ -1,0 +1,69 @@
+"""This machine's worker processes. They start clean, since a fork would copy others' locks."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+from .._optional import LazyModule
+
+loky = LazyModule("loky")
+
+_IDLE_SECONDS = 60
+
+# Pools that no job is using, by their size. A forked child cannot use its parent's.
+_idle: dict[int, Any] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
+@contextmanager
+def pool(tasks: int) -> Iterator[Any]:
+    """An executor for one job. It is kept for the next, unless the job fails: then it is killed."""
+    size = min(tasks, loky.cpu_count())
+    executor = _idle_pool(size) or loky.ProcessPoolExecutor(
+        size,
+        timeout=_IDLE_SECONDS,
+        # Ctrl-C goes to the whole process group, and it is for the driver to act on.
+        initializer=signal.signal,
+        initargs=(signal.SIGINT, signal.SIG_IGN),
+    )
+    try:
+        yield executor
+    except BaseException:
+        executor.shutdown(kill_workers=True)
+        raise
+    if _idle.setdefault(size, executor) is not executor:
+        executor.shutdown(wait=False)
+
+
+def _idle_pool(size: int) -> Any:
+    executor = _idle.pop(size, None)
+    for other in list(_idle):
+        with suppress(KeyError):
+            _idle.pop(other).shutdown(wait=False)
+    try:
+        return executor and executor.submit(bool, True).result() and executor
+    except loky.BrokenProcessPool:  # A worker was killed while it was idle.
+        return None
+
+
+class Surroundings(NamedTuple):
+    """What a task expects to find as the driver has it, which a reused worker may not."""
+
+    folder: str
+    module_path: list[str]
+    variables: dict[str, str]
+
+    @classmethod
+    def here(cls) -> "Surroundings":
+        return cls(os.getcwd(), list(sys.path), dict(os.environ))
+
+    def adopt(self) -> None:
+        os.chdir(self.folder)
+        sys.path[:] = self.module_path
+        for name in os.environ.keys() - self.variables:
+            del os.environ[name]
+        os.environ.update(self.variables)

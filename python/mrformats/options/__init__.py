@@ -1,0 +1,1 @@
+"""Options. Flags, Spark's options, `help()` and Hadoop's keys follow from `declared`."""

@@ -1,0 +1,64 @@
+"""An option's value from text. Each parser raises `ValueError` with what it expected."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+
+def parsed(what: str, parse: Callable[[str], Any], text: str) -> Any:
+    try:
+        return parse(text)
+    except ValueError as expected:
+        raise ValueError(f"{what} must be {expected}, not {text!r}") from None
+
+
+def number(text: str) -> int:
+    if not re.fullmatch(r"\s*[-+]?(\d+|0[xX][0-9a-fA-F]+)\s*", text):
+        raise ValueError("a whole number")
+    return int(text, 16 if "x" in text.lower() else 10)
+
+
+def size(text: str) -> int | str:
+    """The core reads the unit."""
+    has_unit = re.fullmatch(r"\s*[\d.]+ ?([kmgtpe]i?b?|b)\s*", text, re.IGNORECASE)
+    return text.strip() if has_unit else number(text)
+
+
+def switch(text: str) -> bool:
+    if text.strip().lower() not in ("true", "false"):
+        raise ValueError("true or false")
+    return text.strip().lower() == "true"
+
+
+def name(text: str) -> str | None:
+    return None if text.lower() == "none" else text
+
+
+def marker(text: str) -> str:
+    """A delimiter or a separator, in which the command line also takes escapes."""
+    return text
+
+
+def mapping(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise ValueError("JSON") from None
+
+
+def split_size(text: str) -> int | str:
+    """Hadoop takes a split size below 1 as 1."""
+    found = size(text)
+    return max(1, found) if isinstance(found, int) else found
+
+
+def combined_size(text: str) -> int | str:
+    """For Hadoop's combined splits, 0 is no limit."""
+    return split_size(text) if size(text) else 2**63 - 1
+
+
+def codec(text: str) -> str:
+    """By its name, or its Java class."""
+    found = text.strip().rpartition(".")[2].removesuffix("Codec").lower()
+    return {"default": "deflate", "zstandard": "zstd"}.get(found, found)

@@ -1,0 +1,85 @@
+"""What a user's code reads and what it changes, which tells its options from its counters."""
+
+from __future__ import annotations
+
+import dis
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from types import CodeType, FunctionType
+from typing import Any
+
+_STORES = ("STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL")
+_LOADS_MEMBER = ("LOAD_ATTR", "LOAD_METHOD")
+_MUTATORS = ("add", "append", "appendleft", "extend", "insert", "put", "setdefault", "update")
+
+
+class Code:
+    """Some functions and all that they call: methods of `cls`, and functions of their modules."""
+
+    def __init__(self, roots: Iterable[Any], cls: type = object) -> None:
+        self.functions: list[FunctionType] = []
+        self.names: set[str] = set()  # of the attributes and globals that they use
+        self.changed: set[str] = set()  # of those that they assign to or add to
+        self._variables: list[tuple[str, Any]] = []
+        self._class = cls
+        for root in roots:
+            self._follow(root)
+
+    def variables(self) -> list[tuple[str, Any]]:
+        """The captured variables, globals and class attributes that are only read."""
+        return [(name, value) for name, value in self._variables if name not in self.changed]
+
+    def _follow(self, function: Any) -> None:
+        for wrapped in ("__func__", "fget", "func"):
+            function = getattr(function, wrapped, function)
+        if not isinstance(function, FunctionType) or function in self.functions:
+            return
+        if str(function.__globals__.get("__name__")).partition(".")[0] == "mrformats":
+            return
+        self.functions.append(function)
+        steps = list(_steps(function.__code__))
+        self.names.update(step.argval for step in steps if step.opcode in dis.hasname)
+        self.changed.update(map(_changed_name, steps, steps[1:], steps[2:]))
+        for name, value in dict(self._variables_of(function, steps)).items():
+            if isinstance(value, FunctionType | property | classmethod | staticmethod):
+                self._follow(value)
+            else:
+                self._variables.append((name, value))
+
+    def _variables_of(
+        self, function: FunctionType, steps: list[dis.Instruction]
+    ) -> Iterator[tuple[str, Any]]:
+        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        for name, cell in cells:
+            with suppress(ValueError):  # not assigned yet
+                yield name, cell.cell_contents
+        for step in steps:
+            name = step.argval
+            if step.opname in _LOADS_MEMBER:
+                owners = (vars(base) for base in self._class.__mro__[:-1] if name in vars(base))
+                yield from [(name, owner[name]) for owner in owners][:1]
+                for owner in (vars(base) for base in self._class.__mro__):  # for `super()`
+                    self._follow(owner.get(name))
+            elif step.opname == "LOAD_GLOBAL" and name in function.__globals__:
+                value = function.__globals__[name]
+                if not isinstance(value, FunctionType) or value.__module__ == function.__module__:
+                    yield name, value
+
+
+def _steps(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _steps(constant)
+
+
+def _changed_name(step: dis.Instruction, second: dis.Instruction, third: dis.Instruction) -> str:
+    """The `name` in `name = x`, `name.append(x)`, `name[key] = x` or `name[key] += x`; or ""."""
+    if second.opname in _LOADS_MEMBER:
+        is_changed = second.argval in _MUTATORS
+    else:
+        copies_pair = third.opname == "DUP_TOP_TWO" or (third.opname, third.arg) == ("COPY", 2)
+        stores_item = copies_pair or third.opname == "STORE_SUBSCR"
+        is_changed = stores_item and second.opname.startswith("LOAD_")
+    is_named = step.opname in (*_LOADS_MEMBER, "LOAD_DEREF", "LOAD_GLOBAL")
+    return str(step.argval) if step.opname in _STORES or (is_named and is_changed) else ""

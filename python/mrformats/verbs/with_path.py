@@ -1,0 +1,55 @@
+"""Each record led by the path of its file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from ..source.fingerprint import digest
+from ..source.parted import PartedSource, Selection
+from ..source.protocol import Source
+
+
+def with_path(source: Source) -> Source:
+    if isinstance(source, Selection):
+        return source.over(with_path(source.whole))
+    return source.with_path() or _WithPath(source)
+
+
+class _WithPath(PartedSource):
+    """For a source whose splits are paths, or have one."""
+
+    def __init__(self, parent: Source) -> None:
+        self._parent, self.columns = parent, ("path", *parent.columns)
+        self.parents = [parent]
+        for split in parent.splits()[:1]:
+            for chunk in _chunks(split):
+                _path(chunk)
+
+    def splits(self) -> list[Any]:
+        return self._parent.splits()
+
+    def records(self, split: Any) -> Iterator[Any]:
+        for chunk in _chunks(split):
+            path = _path(chunk)
+            with self._parent.open(chunk) as reader:
+                for record in reader:
+                    yield (path, *record)
+
+    def fingerprint(self, version: int) -> str:
+        return digest("with_path", self._parent, version=version)
+
+    def with_path(self) -> Source:
+        return self
+
+
+def _chunks(split: Any) -> Any:
+    return getattr(split, "chunks", [split])
+
+
+def _path(split: Any) -> str:
+    path = getattr(split, "path", split)
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"with_path() needs splits that have a path, not {type(split).__name__}")
+    return os.fsdecode(path)

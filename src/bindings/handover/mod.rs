@@ -1,0 +1,18 @@
+//! The iterators under the readers that are written in Python.
+//!
+//! Python may run a signal handler, or raise `KeyboardInterrupt`, between almost any two steps of
+//! its own code. Here a record is counted and handed on with no such step between, so a state is
+//! right at whatever instant it is taken.
+
+mod flat_map;
+mod reader;
+mod slot;
+mod tally;
+
+use pyo3::prelude::*;
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<flat_map::FlatMap>()?;
+    module.add_class::<reader::Handover>()?;
+    module.add_class::<tally::Tally>()
+}

@@ -1,0 +1,139 @@
+"""A format of every kind, over seeded random records."""
+
+import bz2
+import gzip
+import lzma
+import sqlite3
+from contextlib import closing
+
+import zstandard
+
+import mrformats as mr
+from custom_formats import Listed
+
+COMPRESS = {
+    ".txt": bytes,
+    ".gz": gzip.compress,
+    ".bz2": lambda data: bz2.compress(data, 1),
+    ".zst": zstandard.compress,
+    ".xz": lzma.compress,
+}
+FILE_KINDS = ["text", "bytes", "delimiter", "entries", "utf16", "skip"]
+FILE_KINDS += ["nline", "pairs", "combine", "fixed", "sequence", "splittable"]
+
+
+def random_files(folder, kind, rng):
+    """Up to four files, some empty and some longer than a read buffer, in any codec."""
+    folder = folder / "in"
+    folder.mkdir()
+    options = {"threads": rng.choice([1, 2, 3])}
+    for part in range(rng.randint(1, 4)):
+        count = rng.choice([0, 1, 5, 60, 60, 20_000])
+        words = ["", "a", "bb\tc", "é中😀", "# entry", "x" * 90]
+        lines = [f"{word}{n}" * bool(word) for n, word in enumerate(rng.choices(words, k=count))]
+        if kind == "sequence":
+            compression = rng.choice([None, "deflate"])
+            output = folder.parent / f"out{part}"
+            classes = {"key_class": "LongWritable", "value_class": "Text"}
+            mr.SequenceFileOutputFormat(output, compression=compression, **classes).write(
+                enumerate(lines)
+            )
+            next(output.glob("part-*")).rename(folder / f"{part}.seq")
+            continue
+        data = rng.choice(["\n", "\r\n"]).join(lines) + rng.choice(["", "\n"])
+        data = data.encode("utf-16" if kind == "utf16" else "utf-8")
+        data = data.replace(b"7", b"\xff") if kind == "skip" else data
+        data = data[: len(data) // 7 * 7] if kind == "fixed" else data
+        suffix = rng.choice([".txt", ".txt", *COMPRESS])
+        (folder / f"{part}{suffix}").write_bytes(COMPRESS[suffix](data))
+    options["max_split_size"] = rng.choice([None, 30_011])
+    make = {
+        "bytes": lambda: mr.TextInputFormat(folder, encoding=None, **options),
+        "delimiter": lambda: mr.TextInputFormat(folder, delimiter="\n\n", **options),
+        "entries": lambda: mr.TextInputFormat(folder, record_start="^# ", **options),
+        "utf16": lambda: mr.TextInputFormat(folder, encoding="utf-16", **options),
+        "skip": lambda: mr.TextInputFormat(folder, on_bad_record="skip", **options),
+        "nline": lambda: mr.NLineInputFormat(folder, lines_per_split=7001),
+        "pairs": lambda: mr.KeyValueTextInputFormat(folder, **options),
+        "combine": lambda: mr.CombineTextInputFormat(folder, **options),
+        "fixed": lambda: mr.FixedLengthInputFormat(folder, record_length=7, **options),
+        "sequence": lambda: mr.SequenceFileInputFormat(folder, **options),
+    }
+    fmt = make.get(kind, lambda: mr.TextInputFormat(folder, **options))()
+    return fmt.splittable(folder.parent / "checkpoints") if kind == "splittable" else fmt
+
+
+class Lines(mr.FileInputFormat):
+    """Hadoop's line reader, as a user would write it."""
+
+    def create_record_reader(self, split):
+        with self.open(split) as file:
+            file.seek(split.start)
+            if split.start:
+                file.readline()
+            while (at := file.tell()) <= split.start + split.length and (line := file.readline()):
+                yield at, line.decode()
+
+
+class Upper(mr.TextInputFormat):
+    def create_record_reader(self, split):
+        return ((at, line.upper()) for at, line in super().create_record_reader(split))
+
+
+def words(offset, line):
+    for word in line.split("\t") * (offset % 3):
+        yield offset, word
+
+
+def listed(rng):
+    sizes = [rng.choice([0, 1, 7, 3000]) for _ in range(rng.randint(1, 6))]
+    return Listed(*([(n, f"{split}.{n}") for n in range(size)] for split, size in enumerate(sizes)))
+
+
+def sorted_parts(folder, rng):
+    folder.mkdir()
+    for part in range(2):
+        keys = sorted(f"{rng.randrange(4000):05}" for _ in range(rng.choice([3, 5000])))
+        (folder / str(part)).write_text("".join(f"{key}\t{n}\n" for n, key in enumerate(keys)))
+    return mr.KeyValueTextInputFormat(folder)
+
+
+def table(folder, rng, **options):
+    with closing(sqlite3.connect(folder / "t.db")) as database, database:
+        database.execute("CREATE TABLE t (id INTEGER PRIMARY KEY, name TEXT)")
+        rows = ((3 * n, f"n{rng.randrange(50)}") for n in range(rng.choice([9, 3000])))
+        database.executemany("INSERT INTO t VALUES (?, ?)", rows)
+    return mr.DBInputFormat(f"sqlite:///{folder}/t.db", table="t", num_splits=3, **options)
+
+
+def random_format(folder, kind, rng):
+    def files():
+        return random_files(folder, "text", rng)
+
+    def subclass(cls):
+        files()
+        return cls(folder / "in", max_split_size=30_011)
+
+    def join(op, **options):
+        sides = (sorted_parts(folder / side, rng) for side in "ab")
+        return mr.CompositeInputFormat(op, *sides, **options)
+
+    make = {
+        "custom": lambda: listed(rng),
+        "own reader": lambda: subclass(Lines),
+        "subclass": lambda: subclass(Upper),
+        "union": lambda: mr.MultipleInputs(
+            [(files(), None), (mr.TextInputFormat(folder / "in"), None)]
+        ),
+        "mapped": lambda: mr.MultipleInputs([(files(), words), (listed(rng), words)]),
+        "nested": lambda: mr.MultipleInputs([(mr.MultipleInputs([(files(), words)]), None)]),
+        "join": lambda: join("override"),
+        "paired join": lambda: join("outer", partitioned=True),
+        "table": lambda: table(folder, rng),
+        "table by text": lambda: table(folder, rng, split_by="name"),
+    }
+    return make[kind]() if kind in make else random_files(folder, kind, rng)
+
+
+KINDS = [*FILE_KINDS, "custom", "own reader", "subclass", "union", "mapped", "nested", "join"]
+KINDS += ["paired join", "table", "table by text"]
