@@ -7,11 +7,11 @@ from typing_extensions import Self, disjoint_base
 __version__: str
 
 @final
-class Layout:
+class Encoder:
     @staticmethod
     def text(
         separator: bytes, validate: bool, compression: str | None, level: int | None
-    ) -> Layout: ...
+    ) -> Encoder: ...
     @staticmethod
     def sequence(
         key_class: str | None,
@@ -20,15 +20,15 @@ class Layout:
         compression_type: str,
         compression: str | None,
         level: int | None,
-    ) -> Layout: ...
+    ) -> Encoder: ...
     @staticmethod
-    def raw(compression: str | None, level: int | None) -> Layout: ...
+    def raw(compression: str | None, level: int | None) -> Encoder: ...
 
 @final
 class PartWriter:
     def __new__(
         cls,
-        layout: Layout,
+        layout: Encoder,
         output: str,
         folder: str,
         task: int,
@@ -58,7 +58,6 @@ class Join:
     def __new__(cls, op: str, sources: list[list[Any]]) -> Self: ...
     def __iter__(self) -> Join: ...
     def __next__(self) -> tuple[Any, Any]: ...
-    def take(self, most: int) -> list[tuple[Any, Any]]: ...
     def position(self) -> tuple[list[tuple[Any, int]], int]: ...
 
 @final
@@ -177,6 +176,8 @@ class Files:
     def options(self) -> dict[str, Any]: ...
     @property
     def length(self) -> int: ...
+    @property
+    def reader_bytes(self) -> int: ...
     @property
     def seek_cost(self) -> int | None: ...
     @property

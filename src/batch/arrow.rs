@@ -9,10 +9,9 @@ use arrow_array::types::{
     BinaryType, BinaryViewType, ByteArrayType, ByteViewType, StringViewType, Utf8Type,
 };
 use arrow_array::{
-    Array, ArrayRef, BooleanArray, Float32Array, Float64Array, GenericByteArray,
-    GenericByteViewArray, Int8Array, Int16Array, Int32Array, Int64Array, NullArray, make_array,
+    Array, ArrayRef, GenericByteArray, GenericByteViewArray, Int64Array, make_array,
 };
-use arrow_buffer::{OffsetBuffer, ScalarBuffer};
+use arrow_buffer::OffsetBuffer;
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
@@ -20,24 +19,16 @@ use super::arrow_nested::nested_type;
 use super::pack::pack;
 use super::{Batch, Column, Content, Strings, arrow_nested};
 use crate::error::{Error, ErrorKind, Result};
-use crate::record::writable::Writable;
 
 impl Column {
     /// For maps, the type that these particular ones need.
     pub fn arrow_type(&self) -> DataType {
         match self {
             Column::Offsets => DataType::Int64,
-            Column::Nulls => DataType::Null,
+            Column::Typed(array) => array.data_type().clone(),
             Column::Strings(strings) if strings.content == Content::Binary => DataType::Binary,
             Column::Strings(_) => DataType::Utf8,
-            Column::Integers(_, Writable::Boolean) => DataType::Boolean,
-            Column::Integers(_, Writable::Byte) => DataType::Int8,
-            Column::Integers(_, Writable::Short) => DataType::Int16,
-            Column::Integers(_, Writable::Int | Writable::VInt) => DataType::Int32,
-            Column::Integers(..) => DataType::Int64,
-            Column::Floats(_, Writable::Float) => DataType::Float32,
-            Column::Floats(..) => DataType::Float64,
-            Column::Nested(maps) => nested_type(maps.iter().map(|map| &**map)),
+            Column::Dynamic(maps) => nested_type(maps.iter().map(|map| &**map)),
         }
     }
 }
@@ -52,26 +43,25 @@ impl Batch {
     pub fn array(&self, column: &Column, wanted: &DataType) -> Result<ArrayRef> {
         if self.is_empty() {
             return Ok(arrow_array::new_empty_array(wanted));
-        } else if let Column::Nested(maps) = column {
-            return arrow_nested::array(maps.iter().map(|map| &**map).collect(), wanted);
         }
-        let own = column.arrow_type();
-        if *wanted != own && *wanted != as_view(&own) {
-            let cause = format!("it holds {own} where an earlier file holds {wanted}");
-            return Err(Error::invalid(cause + "; one Arrow column cannot hold both"));
+        let check_type = || match column.arrow_type() {
+            own if *wanted == own || *wanted == as_view(&own) => Ok(()),
+            own => Err(Error::invalid(format!(
+                "it holds {own} where an earlier file holds {wanted}; one Arrow column cannot hold both"
+            ))),
+        };
+        match column {
+            Column::Offsets => check_type().map(|()| {
+                Arc::new(Int64Array::from(self.offsets(0..self.len()).collect::<Vec<_>>())) as _
+            }),
+            Column::Strings(strings) => {
+                check_type().and_then(|()| self.string_array(strings, wanted))
+            }
+            Column::Typed(array) => check_type().map(|()| array.clone()),
+            Column::Dynamic(maps) => {
+                arrow_nested::array(maps.iter().map(|map| &**map).collect(), wanted)
+            }
         }
-        Ok(match column {
-            Column::Offsets => {
-                Arc::new(Int64Array::from(self.offsets(0..self.len()).collect::<Vec<_>>()))
-            }
-            Column::Nulls | Column::Nested(_) => Arc::new(NullArray::new(self.len())),
-            Column::Strings(strings) => self.string_array(strings, wanted)?,
-            Column::Floats(values, Writable::Float) => {
-                Arc::new(Float32Array::from_iter_values(values.iter().map(|&value| value as f32)))
-            }
-            Column::Floats(values, _) => Arc::new(Float64Array::new(values.clone(), None)),
-            Column::Integers(values, _) => integer_array(values, wanted),
-        })
     }
 
     /// Fails unless each of `strings`, one of this batch's columns, is valid as what it claims to be.
@@ -137,17 +127,6 @@ pub fn concatenated(mut arrays: Vec<ArrayRef>) -> Result<ArrayRef> {
         .map_err(Error::invalid)
 }
 
-fn integer_array(values: &ScalarBuffer<i64>, wanted: &DataType) -> ArrayRef {
-    let each = values.iter().copied();
-    match wanted {
-        DataType::Boolean => Arc::new(each.map(|value| value != 0).collect::<BooleanArray>()),
-        DataType::Int8 => Arc::new(Int8Array::from_iter_values(each.map(|value| value as i8))),
-        DataType::Int16 => Arc::new(Int16Array::from_iter_values(each.map(|value| value as i16))),
-        DataType::Int32 => Arc::new(Int32Array::from_iter_values(each.map(|value| value as i32))),
-        _ => Arc::new(Int64Array::new(values.clone(), None)),
-    }
-}
-
 /// # Safety
 /// Each string must be a valid `T`, and all of them together under 2 GiB.
 unsafe fn packed<T: ByteArrayType<Offset = i32>>(strings: &Strings) -> ArrayRef {
@@ -204,9 +183,9 @@ mod tests {
             let (spans, _) = LineEnds { lf: b'\n', cr: None }.frame(data.as_bytes());
             let strings = Strings::new(data.into(), spans, Content::Utf8);
             let starts = strings.starts.clone();
-            let batch = Batch::new(Column::Offsets, Column::Strings(strings), 0, starts);
-            let packed = batch.array(&batch.value, &DataType::Utf8).unwrap();
-            let views = batch.array(&batch.value, &DataType::Utf8View).unwrap();
+            let batch = Batch::new(vec![Column::Offsets, Column::Strings(strings)], 0, starts);
+            let packed = batch.array(batch.values(), &DataType::Utf8).unwrap();
+            let views = batch.array(batch.values(), &DataType::Utf8View).unwrap();
             packed.to_data().validate_full().unwrap();
             views.to_data().validate_full().unwrap();
             assert!(packed.as_string::<i32>().iter().flatten().eq(&lines));

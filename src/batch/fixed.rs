@@ -1,13 +1,20 @@
 //! Batches of fixed-length records.
 
+use arrow_schema::DataType;
 use bytes::Bytes;
 
-use super::{Batch, Column, Content, Depth, Parsed, Parser, Skipped, Strings};
+use super::{Batch, Column, Content, Depth, Field, Parsed, Parser, Skipped, Strings};
 use crate::error::Error;
 use crate::record::Boundaries;
 use crate::record::fixed::FixedLength;
 
+pub(super) const NAMES: [&str; 2] = ["offset", "record"];
+
 impl Parser for FixedLength {
+    fn schema(&self) -> Vec<Field> {
+        Field::all(NAMES, [Some(DataType::Int64), Some(DataType::Binary)])
+    }
+
     fn boundaries(&self) -> &dyn Boundaries {
         self
     }
@@ -22,7 +29,7 @@ impl Parser for FixedLength {
             let cause = format!("the last record has {extra} bytes, but record_length is {length}");
             Error::corrupt(cause).at(offset + (count * length) as u64)
         });
-        let batch = Batch::new(Column::Offsets, Column::Strings(records), offset, starts);
+        let batch = Batch::new(vec![Column::Offsets, Column::Strings(records)], offset, starts);
         Parsed { batch, skipped: Skipped::default(), fault, paused_at: None }
     }
 

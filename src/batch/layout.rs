@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use arrow_schema::DataType;
 use bytes::Bytes;
 
 use super::sequence::{SequenceMode, SequenceParser};
-use super::{Batch, TextLayout};
+use super::{Batch, TextLayout, fixed, sequence, text};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::fixed::FixedLength;
 use crate::record::lines::RecordStart;
@@ -16,6 +17,38 @@ pub enum Layout {
     Text(Arc<TextLayout>),
     Fixed(FixedLength),
     Sequence(SequenceMode),
+}
+
+/// Where a reader can start in a file, and still find its records.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Entry {
+    AtStart,
+    /// At any byte whose offset it knows, and from which it can look back.
+    AtKnownOffset,
+    /// Even with neither, as at a block of bzip2.
+    Anywhere,
+}
+
+/// All that planning needs to know of a layout.
+pub struct Access {
+    pub entry: Entry,
+    /// No split is planned smaller.
+    pub least_split: u64,
+    /// Whether safe breaks are so far apart that entering a file costs several reads.
+    pub has_sparse_breaks: bool,
+}
+
+/// A column, as its parser states it.
+pub struct Field {
+    pub name: String,
+    /// `None` where only the records can tell.
+    pub kind: Option<DataType>,
+}
+
+impl Field {
+    pub fn all<const N: usize>(names: [&str; N], kinds: [Option<DataType>; N]) -> Vec<Self> {
+        names.into_iter().zip(kinds).map(|(name, kind)| Self { name: name.into(), kind }).collect()
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -79,6 +112,9 @@ pub struct Parsed {
 
 /// Parses one file. Every `bytes` here holds whole records only, and begins at `offset`.
 pub trait Parser: Send + Sync {
+    /// The columns of each batch.
+    fn schema(&self) -> Vec<Field>;
+
     fn boundaries(&self) -> &dyn Boundaries;
 
     fn parse(&self, bytes: Bytes, offset: u64, depth: Depth) -> Parsed;
@@ -116,6 +152,15 @@ impl Layout {
         if let Self::Text(text) = self { text.record_start.as_ref() } else { None }
     }
 
+    /// The names in every parser's `schema`, known with no file opened.
+    pub fn column_names(&self) -> Vec<&'static str> {
+        match self {
+            Self::Text(text) => text::names(text.separator.is_some()).into(),
+            Self::Fixed(_) => fixed::NAMES.into(),
+            Self::Sequence(_) => sequence::NAMES.into(),
+        }
+    }
+
     pub fn has_offset_keys(&self) -> bool {
         match self {
             Self::Text(text) => text.separator.is_none(),
@@ -124,13 +169,17 @@ impl Layout {
         }
     }
 
-    /// Whether a reader can start at any byte whose position it knows.
-    pub fn can_be_cut(&self) -> bool {
-        !matches!(self, Self::Text(text) if text.must_be_walked())
-    }
-
-    /// Whether it can also start with no idea of its position and no look back, as in bzip2.
-    pub fn can_be_cut_blind(&self) -> bool {
-        matches!(self, Self::Text(text) if text.can_be_cut_blind())
+    pub fn access(&self) -> Access {
+        let dense = |entry| Access { entry, least_split: 1, has_sparse_breaks: false };
+        match self {
+            Self::Text(text) => dense(text.entry()),
+            Self::Fixed(_) => dense(Entry::AtKnownOffset),
+            // Hadoop plans no split smaller than the interval between sync markers.
+            Self::Sequence(_) => Access {
+                entry: Entry::AtKnownOffset,
+                least_split: 100 << 10,
+                has_sparse_breaks: true,
+            },
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Records in bulk: two columns over shared buffers, and where in the file each record began.
+//! Records in bulk: columns over shared buffers, and where in the file each record began.
 
 pub mod arrow;
 mod arrow_nested;
@@ -9,23 +9,25 @@ mod pack;
 mod repair;
 mod sequence;
 mod text;
+mod typed;
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
 use arrow_buffer::ScalarBuffer;
 pub use buffer::Buffer;
 use bytes::Bytes;
-pub use layout::{Depth, Layout, Limits, Parsed, Parser, Skipped};
+pub use layout::{Access, Depth, Entry, Field, Layout, Limits, Parsed, Parser, Skipped};
 pub use repair::{Utf8Repair, unescaped};
 pub use sequence::SequenceMode;
 use serde::{Deserialize, Serialize};
 pub use text::{Delimiter, ForeignDecoder, TextLayout};
+pub use typed::typed_value;
 
 use crate::codec::Anchor;
 use crate::record::line_scan::Spans;
 use crate::record::value::Value;
-use crate::record::writable::Writable;
 
 /// An exact place between two records: start framing at `offset`, and pass `skip` records.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,8 +46,8 @@ impl Position {
 
 #[derive(Clone)]
 pub struct Batch {
-    pub key: Column,
-    pub value: Column,
+    /// As the parser's `schema` names them.
+    pub columns: Vec<Column>,
     /// Record `i` is framed from `base + starts[i]`. The records of a compressed block share that.
     pub base: u64,
     pub starts: ScalarBuffer<u32>,
@@ -59,13 +61,11 @@ pub struct Batch {
 pub enum Column {
     /// Each record's place in its file.
     Offsets,
-    Nulls,
     Strings(Strings),
-    /// Booleans too.
-    Integers(ScalarBuffer<i64>, Writable),
-    Floats(ScalarBuffer<f64>, Writable),
-    /// Maps and arrays.
-    Nested(Vec<Arc<Value>>),
+    /// Values of any Arrow type, with nulls and nesting.
+    Typed(ArrayRef),
+    /// Maps and lists whose items may differ in type from one record to the next.
+    Dynamic(Vec<Arc<Value>>),
 }
 
 /// What is known of all of a column's `data`, the gaps between its strings included.
@@ -88,13 +88,18 @@ pub struct Strings {
 }
 
 impl Batch {
-    fn new(key: Column, value: Column, base: u64, starts: ScalarBuffer<u32>) -> Self {
-        Self { key, value, base, starts, sliced_off: 0, shift: 0 }
+    fn new(columns: Vec<Column>, base: u64, starts: ScalarBuffer<u32>) -> Self {
+        Self { columns, base, starts, sliced_off: 0, shift: 0 }
     }
 
     /// Moves the offsets, but not the positions, by a wrapping amount.
     pub fn shifted(self, shift: u64) -> Self {
         Self { base: self.base.wrapping_add(shift), shift, ..self }
+    }
+
+    /// The last column: what a word count counts.
+    pub fn values(&self) -> &Column {
+        &self.columns[self.columns.len() - 1]
     }
 
     pub fn len(&self) -> usize {
@@ -118,8 +123,7 @@ impl Batch {
 
     pub fn slice(&self, range: Range<usize>) -> Self {
         Self {
-            key: self.key.slice(&range),
-            value: self.value.slice(&range),
+            columns: self.columns.iter().map(|column| column.slice(&range)).collect(),
             base: self.base,
             shift: self.shift,
             starts: self.starts.slice(range.start, range.len()),
@@ -146,11 +150,11 @@ impl Batch {
     pub fn weight(&self) -> usize {
         let column = |column: &Column| match column {
             Column::Strings(strings) => strings.data.len() + 8 * self.len(),
-            Column::Nested(_) => 256 * self.len(),
-            Column::Offsets | Column::Nulls => 0,
-            Column::Integers(..) | Column::Floats(..) => 8 * self.len(),
+            Column::Dynamic(_) => 256 * self.len(),
+            Column::Offsets => 0,
+            Column::Typed(array) => array.get_buffer_memory_size(),
         };
-        column(&self.key) + column(&self.value) + 4 * self.len()
+        self.columns.iter().map(column).sum::<usize>() + 4 * self.len()
     }
 }
 
@@ -158,10 +162,9 @@ impl Column {
     fn slice(&self, range: &Range<usize>) -> Self {
         let (start, length) = (range.start, range.len());
         match self {
-            Self::Offsets | Self::Nulls => self.clone(),
-            Self::Integers(values, class) => Self::Integers(values.slice(start, length), *class),
-            Self::Floats(values, class) => Self::Floats(values.slice(start, length), *class),
-            Self::Nested(values) => Self::Nested(values[range.clone()].to_vec()),
+            Self::Offsets => Self::Offsets,
+            Self::Typed(array) => Self::Typed(array.slice(start, length)),
+            Self::Dynamic(values) => Self::Dynamic(values[range.clone()].to_vec()),
             Self::Strings(strings) => Self::Strings(Strings {
                 starts: strings.starts.slice(start, length),
                 ends: strings.ends.slice(start, length),

@@ -3,9 +3,13 @@
 use std::io::Write;
 use std::sync::Arc;
 
+use arrow_array::{
+    ArrayRef, BooleanArray, Float32Array, Float64Array, Int8Array, Int16Array, Int32Array,
+    Int64Array, NullArray,
+};
 use bytes::Bytes;
 
-use super::{Batch, Column, Content, Depth, Parsed, Parser, Skipped, Strings};
+use super::{Batch, Column, Content, Depth, Field, Parsed, Parser, Skipped, Strings};
 use crate::codec::Codec;
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::line_scan::Spans;
@@ -14,6 +18,7 @@ use crate::record::value::{Fields, Unreadable, Value};
 use crate::record::writable::Writable;
 use crate::record::{Boundaries, Window};
 
+pub(super) const NAMES: [&str; 2] = ["key", "value"];
 /// A batch ends once this much has been decompressed, however little was stored.
 const PAUSE_AFTER: usize = 4 << 20;
 
@@ -92,6 +97,15 @@ impl SequenceParser {
 }
 
 impl Parser for SequenceParser {
+    fn schema(&self) -> Vec<Field> {
+        let header = &self.entries.header;
+        let kind = |class: &String| match ColumnBuilder::new(class, self.mode).finish().0 {
+            Column::Dynamic(_) => None,
+            empty => Some(empty.arrow_type()),
+        };
+        Field::all(NAMES, [&header.key_class, &header.value_class].map(kind))
+    }
+
     fn boundaries(&self) -> &dyn Boundaries {
         &self.entries
     }
@@ -113,7 +127,7 @@ impl Parser for SequenceParser {
             }
         }
         let mut count = rows.starts.len();
-        let [key, value] = [rows.key, rows.value].map(|builder| {
+        let columns = [rows.key, rows.value].map(|builder| {
             let (column, bad_text) = builder.finish();
             if let Some(bad) = bad_text.filter(|&bad| bad < count) {
                 count = bad;
@@ -122,11 +136,10 @@ impl Parser for SequenceParser {
             }
             column
         });
-        let columns = [key, value].map(|column| column.slice(&(0..count)));
+        let columns = columns.map(|column| column.slice(&(0..count)));
         rows.starts.truncate(count);
-        let [key, value] = columns;
         let paused_at = (from < bytes.len() && fault.is_none()).then_some(from);
-        let batch = Batch::new(key, value, offset, rows.starts.into());
+        let batch = Batch::new(columns.into(), offset, rows.starts.into());
         Parsed { batch, skipped: Skipped::default(), fault, paused_at }
     }
 }
@@ -159,7 +172,7 @@ fn unreadable(why: Unreadable) -> Error {
 }
 
 enum ColumnBuilder {
-    Nulls,
+    Nulls(usize),
     Integers(Vec<i64>, Writable),
     Floats(Vec<f64>, Writable),
     Nested(Vec<Arc<Value>>, Writable),
@@ -181,7 +194,7 @@ impl ColumnBuilder {
             (_, Some(Text)) => StringSource::Contents(Text),
             (SequenceMode::Text, class) => StringSource::Printed(class),
             (_, Some(class @ (Bytes | Md5))) => StringSource::Contents(class),
-            (_, Some(Null)) => return Self::Nulls,
+            (_, Some(Null)) => return Self::Nulls(0),
             (_, Some(class @ (Map | SortedMap | PrimitiveArray))) => {
                 return Self::Nested(Vec::new(), class);
             }
@@ -196,7 +209,7 @@ impl ColumnBuilder {
         use Unreadable::Damaged;
         let mut fields = Fields(serialised);
         match self {
-            Self::Nulls => {}
+            Self::Nulls(count) => *count += 1,
             Self::Integers(values, class) => values.push(fields.integer(*class).ok_or(Damaged)?),
             Self::Floats(values, class) => values.push(fields.float(*class).ok_or(Damaged)?),
             Self::Nested(values, class) => {
@@ -224,10 +237,10 @@ impl ColumnBuilder {
     /// The column, which ends before the first string that should be text and is not, if any.
     fn finish(self) -> (Column, Option<usize>) {
         let (mut data, mut spans, from) = match self {
-            Self::Nulls => return (Column::Nulls, None),
-            Self::Integers(values, class) => return (Column::Integers(values.into(), class), None),
-            Self::Floats(values, class) => return (Column::Floats(values.into(), class), None),
-            Self::Nested(values, _) => return (Column::Nested(values), None),
+            Self::Nulls(count) => return (Column::Typed(Arc::new(NullArray::new(count))), None),
+            Self::Integers(values, class) => return (Column::Typed(integers(values, class)), None),
+            Self::Floats(values, class) => return (Column::Typed(floats(values, class)), None),
+            Self::Nested(values, _) => return (Column::Dynamic(values), None),
             Self::Strings { data, spans, from } => (data, spans, from),
         };
         let (mut content, mut bad) = (Content::Binary, None);
@@ -246,6 +259,28 @@ impl ColumnBuilder {
             spans.ends.truncate(bad);
         }
         (Column::Strings(Strings::new(data.into(), spans, content)), bad)
+    }
+}
+
+fn integers(values: Vec<i64>, class: Writable) -> ArrayRef {
+    let each = values.iter().copied();
+    match class {
+        Writable::Boolean => Arc::new(each.map(|value| value != 0).collect::<BooleanArray>()),
+        Writable::Byte => Arc::new(Int8Array::from_iter_values(each.map(|value| value as i8))),
+        Writable::Short => Arc::new(Int16Array::from_iter_values(each.map(|value| value as i16))),
+        Writable::Int | Writable::VInt => {
+            Arc::new(Int32Array::from_iter_values(each.map(|value| value as i32)))
+        }
+        _ => Arc::new(Int64Array::from(values)),
+    }
+}
+
+fn floats(values: Vec<f64>, class: Writable) -> ArrayRef {
+    match class {
+        Writable::Float => {
+            Arc::new(Float32Array::from_iter_values(values.iter().map(|&it| it as f32)))
+        }
+        _ => Arc::new(Float64Array::from(values)),
     }
 }
 

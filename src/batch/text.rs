@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use arrow_buffer::ScalarBuffer;
+use arrow_schema::DataType;
 use bytes::Bytes;
 use memchr::memmem::Finder;
 use once_cell::race::OnceBox;
 
-use super::{Batch, Column, Content, Depth, Limits, Parsed, Parser, Skipped, Strings};
+use super::{
+    Batch, Column, Content, Depth, Entry, Field, Limits, Parsed, Parser, Skipped, Strings,
+};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::encoding::Encoding;
 use crate::record::line_scan::{Allowed, Spans};
@@ -56,6 +59,8 @@ pub struct TextLayout {
     pub separator: Option<Vec<u8>>,
     /// Made once, where it is the same for every file.
     pub shared_parser: OnceBox<Arc<dyn Parser>>,
+    /// Worked out once, since every segment asks.
+    pub entry: OnceBox<Entry>,
 }
 
 impl TextLayout {
@@ -100,16 +105,22 @@ impl TextLayout {
         Terminator::new(delimiter, encoding)
     }
 
-    pub(super) fn must_be_walked(&self) -> bool {
-        matches!(self.encoding, Encoding::Table(_))
-            && self.delimiter.is_some()
-            && matches!(self.terminator(&self.encoding), Terminator::Walked(..))
+    pub(super) fn entry(&self) -> Entry {
+        *self.entry.get_or_init(|| {
+            match self.terminator(&self.encoding) {
+                Terminator::Walked(..) => Entry::AtStart,
+                terminator if terminator.lookback() > 0 || self.encoding.unit() > 1 => {
+                    Entry::AtKnownOffset
+                }
+                _ => Entry::Anywhere,
+            }
+            .into()
+        })
     }
+}
 
-    pub(super) fn can_be_cut_blind(&self) -> bool {
-        let looks_back = self.terminator(&self.encoding).lookback() > 0;
-        !(self.must_be_walked() || looks_back || self.encoding.unit() > 1)
-    }
+pub(super) fn names(has_separator: bool) -> [&'static str; 2] {
+    if has_separator { ["key", "value"] } else { ["offset", "line"] }
 }
 
 struct TextParser {
@@ -126,6 +137,13 @@ struct TextParser {
 }
 
 impl Parser for TextParser {
+    fn schema(&self) -> Vec<Field> {
+        let is_bytes = matches!(self.lines.encoding, Encoding::Bytes);
+        let text = if is_bytes { DataType::Binary } else { DataType::Utf8 };
+        let key = if self.separator.is_some() { text.clone() } else { DataType::Int64 };
+        Field::all(names(self.separator.is_some()), [Some(key), Some(text)])
+    }
+
     fn boundaries(&self) -> &dyn Boundaries {
         &self.lines
     }
@@ -166,7 +184,12 @@ impl Parser for TextParser {
             Some(separator) if depth == Depth::Decoded => cut_at(separator, lines),
             _ => (Column::Offsets, Column::Strings(lines)),
         };
-        Parsed { batch: Batch::new(key, value, offset, starts), skipped, fault, paused_at: None }
+        Parsed {
+            batch: Batch::new(vec![key, value], offset, starts),
+            skipped,
+            fault,
+            paused_at: None,
+        }
     }
 
     fn quick_count(&self, bytes: &[u8], offset: u64) -> Option<usize> {

@@ -47,7 +47,7 @@ impl Key {
     }
 }
 
-/// The Python side of a run: `mrformats.composite._Run`.
+/// The Python side of a run: `mrformats.verbs.runs.Run`.
 struct PyRun {
     run: Py<PyAny>,
     records: Py<PyIterator>,
@@ -133,15 +133,13 @@ impl Run for PyRun {
 }
 
 /// For each run, a mark and the records to pass over after it; then the rows to pass over.
-type Position = (Vec<(Py<PyAny>, u64)>, u64);
+type JoinPosition = (Vec<(Py<PyAny>, u64)>, u64);
 
 /// An iterator over the join of `sources`, each a list of runs.
 #[pyclass(module = "mrformats._native")]
 pub struct Join {
     op: Op,
     rows: join::Join<PyRun>,
-    /// Met by `take` after some rows, and held back until the next call.
-    failure: Option<PyErr>,
 }
 
 #[pymethods]
@@ -159,7 +157,7 @@ impl Join {
         let runs = sources.iter().map(Vec::len).sum();
         let start = || sources.into_iter().map(merge).collect::<PyResult<_>>();
         let sources = expecting_readers(runs, start)?;
-        Ok(Self { op, rows: join::Join::new(op, sources), failure: None })
+        Ok(Self { op, rows: join::Join::new(op, sources) })
     }
 
     fn __iter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
@@ -167,9 +165,6 @@ impl Join {
     }
 
     fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
-        if let Some(failure) = self.failure.take() {
-            return Err(failure);
-        }
         let Some((key, value)) = self.rows.advance()? else { return Ok(None) };
         let key = key.object.clone_ref(py);
         let value = match self.op {
@@ -179,25 +174,7 @@ impl Join {
         (key, value).into_pyobject(py).map(Some)
     }
 
-    /// Up to `most` rows, and none at the end. The rows before an error come first, and the next
-    /// call raises it.
-    fn take<'py>(&mut self, py: Python<'py>, most: usize) -> PyResult<Vec<Bound<'py, PyTuple>>> {
-        let mut rows = Vec::new();
-        while rows.len() < most {
-            match self.__next__(py) {
-                Ok(Some(row)) => rows.push(row),
-                Ok(None) => break,
-                Err(failure) if rows.is_empty() => return Err(failure),
-                Err(failure) => {
-                    self.failure = Some(failure);
-                    break;
-                }
-            }
-        }
-        Ok(rows)
-    }
-
-    fn position(&self, py: Python<'_>) -> Position {
+    fn position(&self, py: Python<'_>) -> JoinPosition {
         let place = |run: &PyRun| (run.marks[0].1.clone_ref(py), run.settled - run.marks[0].0);
         (self.rows.runs().map(place).collect(), self.rows.rows_since_settled())
     }

@@ -1,10 +1,13 @@
 //! The Python edge: the only folder that names pyo3 or numpy.
 
+mod count;
+mod cpython;
 mod error;
 mod exit;
 mod handover;
 mod input;
 mod join;
+mod options;
 mod output;
 mod released;
 mod storage;
@@ -19,9 +22,13 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 // Readers hand out records without a lock, which only the GIL makes safe.
 #[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    cpython::check_interpreter(module.py())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<join::Join>()?;
     handover::register(module)?;
+    module.add_class::<count::WordCounter>()?;
+    module.add_class::<count::Counts>()?;
+    module.add_class::<count::SortedCounts>()?;
     exit::register(module)?;
     input::register(module)?;
     output::register(module)?;

@@ -119,6 +119,11 @@ impl Codec {
         CODECS.iter().find(|row| row.3.contains(&class)).map(|row| row.0)
     }
 
+    /// If a decoder can find the codec's blocks from any byte: the byte in which the first starts.
+    pub fn first_findable_block(self) -> Option<u64> {
+        (self == Self::Bzip2).then_some(4)
+    }
+
     pub fn name(self) -> &'static str {
         CODECS[self as usize].1
     }

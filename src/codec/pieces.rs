@@ -20,7 +20,7 @@ const LONGEST_STREAM: u64 = 8 << 20;
 pub struct Pieces {
     codec: Codec,
     stored_end: u64,
-    guesses: Guesses<Piece>,
+    guesses: Guesses<DecodedPiece>,
     /// Where the last queued piece ends.
     queued_end: u64,
     /// A search for a cut got this far and failed.
@@ -31,7 +31,7 @@ pub struct Pieces {
 }
 
 /// The contents of one or more whole streams.
-pub struct Piece {
+pub struct DecodedPiece {
     text: Vec<u8>,
     taken: usize,
     /// Where each stream ends, in stored and decoded bytes from the piece's start.
@@ -53,7 +53,7 @@ impl Pieces {
     }
 
     /// Consumes and returns the streams that start here, if they were decoded ahead.
-    pub fn take(&mut self, stored: &mut Buffered) -> Result<Option<Piece>> {
+    pub fn take(&mut self, stored: &mut Buffered) -> Result<Option<DecodedPiece>> {
         self.work_ahead(stored)?;
         let Some(piece) = self.guesses.take(stored.position())? else { return Ok(None) };
         let Some(&(consumed, decoded)) = piece.ends.last() else { return Ok(None) };
@@ -63,7 +63,7 @@ impl Pieces {
         Ok(Some(piece))
     }
 
-    pub fn recycle(&mut self, piece: Piece) {
+    pub fn recycle(&mut self, piece: DecodedPiece) {
         self.spare = piece.text;
     }
 
@@ -97,7 +97,8 @@ impl Pieces {
             }
             let streams = bytes[start_index..end].to_vec();
             let text = std::mem::take(&mut self.spare);
-            self.guesses.push(start, move || Piece::new(codec, &streams, expected, limit, text))?;
+            self.guesses
+                .push(start, move || DecodedPiece::new(codec, &streams, expected, limit, text))?;
             self.queued_end = position + end as u64;
         }
         Ok(())
@@ -121,7 +122,7 @@ fn find_cut(stored: &mut Buffered, magic: &[u8], from: usize) -> Result<Option<u
     Ok(None)
 }
 
-impl Piece {
+impl DecodedPiece {
     fn new(codec: Codec, streams: &[u8], expected: usize, limit: usize, mut text: Vec<u8>) -> Self {
         let mut ends = Vec::new();
         text.clear();

@@ -2,7 +2,7 @@
 
 use super::anchors::Anchors;
 use super::deflate::Inflater;
-use super::pieces::{Piece, Pieces};
+use super::pieces::{DecodedPiece, Pieces};
 use super::stored::{Buffered, Stored};
 use super::unpack::{HEAD_SIZE, Unpack, no_stream, unpacker};
 use super::{Anchor, Codec, Decoder, Source, Start};
@@ -13,7 +13,7 @@ pub struct Streams {
     codec: Codec,
     stored: Buffered,
     unpack: Box<dyn Unpack>,
-    place: Place,
+    place: Progress,
     /// The number of the next byte to hand over.
     decoded: u64,
     anchors: Anchors,
@@ -22,7 +22,7 @@ pub struct Streams {
     fault: Option<Error>,
 }
 
-enum Place {
+enum Progress {
     /// Where a stream must start.
     First,
     /// Where a stream starts or the file ends.
@@ -30,7 +30,7 @@ enum Place {
     /// In the stream that `unpack` has been decoding since this place.
     Stream(Anchor),
     /// In streams that were decoded ahead.
-    Piece(Piece),
+    DecodedPiece(DecodedPiece),
 }
 
 impl Streams {
@@ -54,9 +54,9 @@ impl Streams {
             Some(window) => {
                 let spent_bits = (anchor.stored_bit % 8) as usize;
                 let inflater = Inflater::inside_member(&mut stored, spent_bits, &window)?;
-                (Box::new(inflater), Place::Stream(anchor))
+                (Box::new(inflater), Progress::Stream(anchor))
             }
-            None => (unpacker(codec)?, Place::First),
+            None => (unpacker(codec)?, Progress::First),
         };
         Ok(Self {
             codec,
@@ -73,20 +73,21 @@ impl Streams {
     /// How many bytes one step wrote, or `None` at the end of the file.
     fn step(&mut self, out: &mut [u8]) -> Result<Option<usize>> {
         let written = match &mut self.place {
-            Place::First | Place::Between => return Ok(self.begin_stream()?.then_some(0)),
-            Place::Stream(start) => {
+            Progress::First | Progress::Between => return Ok(self.begin_stream()?.then_some(0)),
+            Progress::Stream(start) => {
                 let step = self.unpack.step(&mut self.stored, out)?;
                 if step.ended {
                     let stored = self.stored.position() - start.stored_bit / 8;
                     self.pieces.learn(stored, self.decoded + step.written as u64 - start.decoded);
-                    self.place = Place::Between;
+                    self.place = Progress::Between;
                 }
                 step.written
             }
-            Place::Piece(piece) => {
+            Progress::DecodedPiece(piece) => {
                 let written = piece.read(out);
                 if written == 0
-                    && let Place::Piece(piece) = std::mem::replace(&mut self.place, Place::Between)
+                    && let Progress::DecodedPiece(piece) =
+                        std::mem::replace(&mut self.place, Progress::Between)
                 {
                     self.pieces.recycle(piece);
                 }
@@ -98,13 +99,13 @@ impl Streams {
     }
 
     fn begin_stream(&mut self) -> Result<bool> {
-        if matches!(self.place, Place::Between) && self.codec.allows_padding() {
+        if matches!(self.place, Progress::Between) && self.codec.allows_padding() {
             self.stored.skip_padding()?;
         }
         let here = Anchor { stored_bit: self.stored.position() * 8, decoded: self.decoded };
         let head = self.stored.peek(HEAD_SIZE)?;
         // Hadoop's framing has no header, so there even an empty file is whole.
-        let may_end = matches!(self.place, Place::Between)
+        let may_end = matches!(self.place, Progress::Between)
             || here.stored_bit == 0 && matches!(self.codec, Codec::Snappy | Codec::Lz4);
         if head.is_empty() && may_end {
             return Ok(false);
@@ -116,9 +117,9 @@ impl Streams {
         self.place = match self.pieces.take(&mut self.stored)? {
             Some(piece) => {
                 piece.inner_anchors(here).for_each(|anchor| self.anchors.note(anchor));
-                Place::Piece(piece)
+                Progress::DecodedPiece(piece)
             }
-            None => Place::Stream(here),
+            None => Progress::Stream(here),
         };
         Ok(true)
     }

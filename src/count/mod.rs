@@ -9,13 +9,13 @@ mod words;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::ThreadId;
 
-pub use runs::{Order, Piece, Runs};
+pub use runs::{Order, Runs, WordBatch};
 use shards::{Router, Shards};
 use table::{Table, Words};
 
 use crate::batch::{Batch, Column, Content, Parser, unescaped};
 use crate::error::{Error, Result};
-use crate::input::Digest;
+use crate::input::Consumer;
 use crate::parallel::{Workers, interrupt};
 use crate::record::writable::{read_vlong, write_vlong};
 use crate::storage::FileInfo;
@@ -111,7 +111,7 @@ impl WordCounter {
     }
 }
 
-impl Digest for WordCounter {
+impl Consumer for WordCounter {
     /// False if the values are not text.
     type Output = bool;
 
@@ -124,8 +124,8 @@ impl Digest for WordCounter {
         Some(true)
     }
 
-    fn digest(&self, batch: Batch, _: &Arc<FileInfo>) -> (bool, usize) {
-        let Column::Strings(values) = &batch.value else { return (batch.is_empty(), 0) };
+    fn consume(&self, batch: Batch, _: &Arc<FileInfo>) -> (bool, usize) {
+        let Column::Strings(values) = batch.values() else { return (batch.is_empty(), 0) };
         let mut text = Vec::with_capacity(values.data().len() + batch.len());
         for value in values.iter() {
             text.extend_from_slice(value);

@@ -34,7 +34,7 @@ pub enum Order {
 }
 
 /// Some consecutive words, and their counts.
-pub type Piece = (BinaryArray, Int64Array);
+pub type WordBatch = (BinaryArray, Int64Array);
 
 pub struct Runs {
     counts: Arc<Counts>,
@@ -101,7 +101,7 @@ impl Runs {
         self.dealt.iter().all(|dealt| dealt.is_utf8)
     }
 
-    pub fn sorted(&self, run: usize) -> Vec<Piece> {
+    pub fn sorted(&self, run: usize) -> Vec<WordBatch> {
         let mut entries = Vec::with_capacity(RUN_WORDS);
         for Dealt { table, places, starts, .. } in &self.dealt {
             let table = &self.counts.tables[*table];

@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 use super::plan::Planner;
 use super::state::fingerprint;
 use super::{Input, Spec};
-use crate::codec::{Anchor, Codec, Decoder, Source, Start};
-use crate::error::{ErrorKind, InFile, Result};
+use crate::codec::{Anchor, Decoder, Source, Start};
+use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::parallel::{Ordered, Workers, interrupt, process_id};
 use crate::split::Segment;
 use crate::storage::FileInfo;
@@ -84,7 +84,8 @@ impl Survey {
         let anchor = Anchor { stored_bit, decoded };
         let start = last.map_or(Start::Beginning, |_| Start::Anchor { anchor, window: None });
         let (stored, _) = spec.open_file(file, stored_bit / 8..file.size)?;
-        let decoder = Codec::Bzip2.decoder(Source::File(stored), start, END, &spec.workers())?;
+        let codec = spec.codec(file).ok_or_else(|| Error::invalid("it is not compressed"))?;
+        let decoder = codec.decoder(Source::File(stored), start, END, &spec.workers())?;
         Ok(Self { decoder, decoded, buffer: vec![0; BUFFER_SIZE] })
     }
 
@@ -179,7 +180,7 @@ impl ShiftSearch {
 impl Input {
     /// `None` if the segment's reader knows its true offsets.
     pub(super) fn shift_search(&self, segment: &Segment) -> Option<ShiftSearch> {
-        self.search_from(&segment.file, self.blind_range(segment)?.start)
+        self.search_from(&segment.file, self.spec.block_range(segment)?.start)
     }
 
     fn search_from(&self, file: &Arc<FileInfo>, start: u64) -> Option<ShiftSearch> {
@@ -206,8 +207,9 @@ impl Input {
 
     /// Likewise, but only for the planned splits, which leave small files whole.
     pub fn survey_for_splits(self: &Arc<Self>) -> Result<()> {
-        let has_blind = self.segments.iter().any(|segment| self.blind_range(segment).is_some());
-        if !has_blind || matches!(self.spec.planner, Planner::NLine(_)) {
+        let has_blocks =
+            self.segments.iter().any(|segment| self.spec.block_range(segment).is_some());
+        if !has_blocks || matches!(self.spec.planner, Planner::NLine(_)) {
             return Ok(());
         }
         self.survey(&self.splits()?.concat(), |range| range.start)
@@ -220,7 +222,8 @@ impl Input {
         // The caller stays free to notice an interrupt.
         let mut surveys = Ordered::queue(Workers::waiting(self.spec.workers().threads()));
         for parts in segments.chunk_by(|a, b| a.file == b.file) {
-            let furthest = parts.iter().filter_map(|part| self.blind_range(part)).map(up_to).max();
+            let furthest =
+                parts.iter().filter_map(|part| self.spec.block_range(part)).map(up_to).max();
             let search = self.search_from(&parts[0].file, furthest.unwrap_or(0));
             if let Some(search) = search.filter(|search| search.known().is_none()) {
                 // A file that cannot be read fails in the tasks that read it.

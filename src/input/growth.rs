@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::state::fingerprint;
-use super::{Bookmark, Delivery, Input, Place, Records};
+use super::{Delivery, Input, InputPosition, Records, ResumePoint};
 use crate::batch::{Batch, Column, Depth, Position};
 use crate::error::{Error, InFile, Result};
 use crate::split::Segment;
@@ -40,22 +40,22 @@ impl Growth {
 
     /// Whether the batch starts with something other than the record that was noted.
     fn last_differs(&self, batch: &Batch) -> bool {
-        let size = || strings_of(batch, 0).iter().map(|string| string.len()).sum::<usize>();
+        let size = || strings_of(batch, 0).map(<[u8]>::len).sum::<usize>();
         self.last.as_ref().is_some_and(|was| *was != record_fingerprint(batch, 0))
             || self.last_size.is_some_and(|was| was != size())
     }
 }
 
-/// A record's key and value, where those are strings.
-fn strings_of(batch: &Batch, record: usize) -> [&[u8]; 2] {
-    [&batch.key, &batch.value].map(|column| match column {
+/// A record's cells, where those are strings.
+fn strings_of(batch: &Batch, record: usize) -> impl Iterator<Item = &[u8]> {
+    batch.columns.iter().map(move |column| match column {
         Column::Strings(strings) => strings.get(record),
         _ => &[],
     })
 }
 
 fn record_fingerprint(batch: &Batch, record: usize) -> String {
-    fingerprint(strings_of(batch, record).map(fingerprint).concat().as_bytes())
+    fingerprint(strings_of(batch, record).map(fingerprint).collect::<String>().as_bytes())
 }
 
 impl Input {
@@ -74,7 +74,11 @@ impl Input {
     }
 
     /// Moves `bookmark` back over a record that has changed, so that its true end is not lost.
-    pub(super) fn after_growth(&self, growth: &Growth, bookmark: Bookmark) -> Result<Place> {
+    pub(super) fn after_growth(
+        &self,
+        growth: &Growth,
+        bookmark: InputPosition,
+    ) -> Result<ResumePoint> {
         let head = self.head()?;
         if let (Some((length, was)), Some(head), Some(last)) =
             (&growth.head, &head, self.segments.last())
@@ -91,10 +95,10 @@ impl Input {
             None => None,
         };
         let (bookmark, growth) = match changed {
-            Some(start) => (Bookmark { position: Some(start), ..bookmark }, now),
+            Some(start) => (InputPosition { position: Some(start), ..bookmark }, now),
             None => (bookmark, Growth { head: now.head, ..growth.clone() }),
         };
-        Ok(Place { bookmark, growth: self.spec.growing.then_some(growth) })
+        Ok(ResumePoint { bookmark, growth: self.spec.growing.then_some(growth) })
     }
 
     /// Where the last record before `position` starts, if it is no longer what was read.

@@ -8,18 +8,19 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::block_offsets::ShiftSearch;
+use super::cuts::CutPolicy;
 use super::cutter::{Cut, Cutter};
 use super::opening::SharedFile;
-use super::{Bookmark, Delivery, Digest, Input};
-use crate::batch::{Layout, Parsed, Parser, Position, Skipped};
+use super::{Consumer, Delivery, Input, InputPosition};
+use crate::batch::{Parsed, Parser, Position, Skipped};
 use crate::codec::Anchor;
 use crate::error::{Error, ErrorKind, Result};
 use crate::parallel::{Done, Job, Lane, Step};
 use crate::split::Segment;
-use crate::storage::{FileInfo, FileKind, scheme};
+use crate::storage::{FileInfo, scheme};
 
-/// SequenceFile markers are far apart, and each lane reads on to the next one.
-const READS_PER_SEQUENCE_LANE: u64 = 8;
+/// A lane reads on to the next safe break, so where those are far apart it is this many reads long.
+const READS_BETWEEN_SPARSE_BREAKS: u64 = 8;
 /// A lane starts this far past a checkpoint, so that looking back does not need the one before.
 const ROOM_TO_LOOK_BACK: u64 = 1024;
 /// A bulk read is this many usual ones, in a segment of at least `LEAST_BULK_READS` of them.
@@ -39,12 +40,12 @@ impl<T> Parcel<T> {
     }
 }
 
-pub fn lanes<D: Digest>(
+pub fn lanes<C: Consumer>(
     input: Arc<Input>,
-    digest: Arc<D>,
-    resume: Bookmark,
-) -> impl Iterator<Item = Box<dyn Lane<Parcel<D::Output>>>> + Send + 'static {
-    let mut bytes_before = input.bytes_before(Bookmark { position: None, ..resume });
+    consumer: Arc<C>,
+    resume: InputPosition,
+) -> impl Iterator<Item = Box<dyn Lane<Parcel<C::Output>>>> + Send + 'static {
+    let mut bytes_before = input.bytes_before(InputPosition { position: None, ..resume });
     let mut last_lookup: Option<(Arc<FileInfo>, Arc<SharedFile>)> = None;
     (resume.segment..input.segments.len()).flat_map(move |number| {
         let whole = &input.segments[number];
@@ -55,7 +56,7 @@ pub fn lanes<D: Digest>(
 
         let (usual, bulk) = (input.spec.read_size, READS_IN_BULK * input.spec.read_size);
         // A remote file is fetched ahead by as much as suits lanes of the usual size.
-        let is_bulk = digest.prefers_bulk()
+        let is_bulk = consumer.prefers_bulk()
             && scheme(&segment.file.path).is_none()
             && segment.length() >= LEAST_BULK_READS * bulk as u64;
         let read_size = if is_bulk { bulk } else { usual };
@@ -76,12 +77,12 @@ pub fn lanes<D: Digest>(
             Some(points) => Some(points.inside_member_after(start)? + ROOM_TO_LOOK_BACK),
             None => Some(start.saturating_add(step?)).filter(|&cut| cut < size),
         };
-        let (input, digest) = (input.clone(), digest.clone());
+        let (input, consumer) = (input.clone(), consumer.clone());
         ranges(segment.start..segment.end, cut_after).map(move |range| {
             let must_check_text = range.start == segment.start;
             let context = Context {
                 input: input.clone(),
-                digest: digest.clone(),
+                consumer: consumer.clone(),
                 segment: segment.part(range),
                 origin: origin.clone(),
                 read_size,
@@ -102,10 +103,9 @@ pub fn lanes<D: Digest>(
 impl Input {
     /// `None` where the segment must be read by one lane.
     fn lane_length(&self, segment: &Segment, read_size: usize) -> Option<u64> {
-        let spec = &self.spec;
-        let plain = segment.file.kind == FileKind::File && spec.codec(&segment.file).is_none();
-        let reads = if let Layout::Sequence(_) = spec.layout { READS_PER_SEQUENCE_LANE } else { 1 };
-        (plain && spec.layout.can_be_cut()).then_some(reads * read_size as u64)
+        let is_sparse = self.spec.layout.access().has_sparse_breaks;
+        let reads = if is_sparse { READS_BETWEEN_SPARSE_BREAKS } else { 1 };
+        (self.spec.cut_policy(segment) == CutPolicy::Bytes).then_some(reads * read_size as u64)
     }
 }
 
@@ -128,16 +128,16 @@ struct Origin {
     range: Range<u64>,
 }
 
-struct Context<D> {
+struct Context<C> {
     input: Arc<Input>,
-    digest: Arc<D>,
+    consumer: Arc<C>,
     segment: Segment,
     origin: Origin,
     read_size: usize,
 }
 
-struct SegmentLane<D> {
-    context: Arc<Context<D>>,
+struct SegmentLane<C> {
+    context: Arc<Context<C>>,
     shared: Arc<SharedFile>,
     open: Option<(Cutter, Arc<dyn Parser>)>,
     /// Inside a bzip2 file, keys wait until `search` has found the `shift`.
@@ -146,8 +146,8 @@ struct SegmentLane<D> {
     must_check_text: bool,
 }
 
-impl<D: Digest> Lane<Parcel<D::Output>> for SegmentLane<D> {
-    fn advance(&mut self) -> Step<Parcel<D::Output>> {
+impl<C: Consumer> Lane<Parcel<C::Output>> for SegmentLane<C> {
+    fn advance(&mut self) -> Step<Parcel<C::Output>> {
         self.step().unwrap_or_else(|error| {
             let fault = Some(error.in_file(&self.context.segment.file.path));
             let value = Parcel::without_records(fault);
@@ -164,11 +164,11 @@ impl<D: Digest> Lane<Parcel<D::Output>> for SegmentLane<D> {
     }
 }
 
-impl<D: Digest> SegmentLane<D> {
-    fn step(&mut self) -> Result<Step<Parcel<D::Output>>> {
-        let Context { input, segment, origin, read_size, digest } = &*self.context;
+impl<C: Consumer> SegmentLane<C> {
+    fn step(&mut self) -> Result<Step<Parcel<C::Output>>> {
+        let Context { input, segment, origin, read_size, consumer } = &*self.context;
         if let Some(search) = &mut self.search
-            && digest.shows_keys()
+            && consumer.shows_keys()
             && input.has_offset_keys()
         {
             let Some(shift) = search.step()? else { return Ok(Step { job: None, last: false }) };
@@ -211,8 +211,8 @@ impl<D: Digest> SegmentLane<D> {
 }
 
 /// A buffer of whole records, on its way to whichever thread parses it.
-struct Chunk<D> {
-    context: Arc<Context<D>>,
+struct Chunk<C> {
+    context: Arc<Context<C>>,
     parser: Arc<dyn Parser>,
     cut: Cut,
     anchor: Option<Anchor>,
@@ -220,14 +220,14 @@ struct Chunk<D> {
     bytes_done: u64,
 }
 
-impl<D: Digest> Chunk<D> {
-    fn job(self) -> Job<Parcel<D::Output>> {
+impl<C: Consumer> Chunk<C> {
+    fn job(self) -> Job<Parcel<C::Output>> {
         Job::new(self.cut.bytes.len(), || self.run())
     }
 
-    fn run(mut self) -> Done<Parcel<D::Output>> {
+    fn run(mut self) -> Done<Parcel<C::Output>> {
         let context = self.context.clone();
-        let Context { input, digest, segment, origin, .. } = &*context;
+        let Context { input, consumer, segment, origin, .. } = &*context;
         let (bytes, offset) = (std::mem::take(&mut self.cut.bytes), self.cut.offset);
         let mut end = offset + bytes.len() as u64;
         let (mut skipped, mut fault, mut unparsed) = (Skipped::default(), None, Bytes::new());
@@ -235,17 +235,18 @@ impl<D: Digest> Chunk<D> {
             at.is_some_and(|at| at.skip > 0 && (offset..end).contains(&at.offset))
         };
         let whole = !clips(segment.from) && !clips(segment.to);
-        let (value, weight) = match whole.then(|| digest.shortcut(&*self.parser, &bytes, offset)) {
+        let (value, weight) = match whole.then(|| consumer.shortcut(&*self.parser, &bytes, offset))
+        {
             Some(Some(value)) => (value, 0),
             _ => {
                 let (batch, paused_at);
                 Parsed { batch, paused_at, skipped, fault } =
-                    self.parser.parse(bytes.clone(), offset, digest.depth());
+                    self.parser.parse(bytes.clone(), offset, consumer.depth());
                 if let Some(paused_at) = paused_at {
                     (end, unparsed) = (offset + paused_at as u64, bytes.slice(paused_at..));
                 }
                 let batch = if whole { batch } else { batch.between(segment.from, segment.to) };
-                digest.digest(batch.shifted(self.shift), &segment.file)
+                consumer.consume(batch.shifted(self.shift), &segment.file)
             }
         };
         let delivery = Delivery {

@@ -2,13 +2,12 @@
 
 mod block_offsets;
 mod checkpoint_file;
+mod consumer;
+mod cuts;
 mod cutter;
 mod decoded;
-mod digest;
 mod growth;
 mod index;
-mod index_file;
-mod index_pages;
 mod lanes;
 mod nline;
 mod not_text;
@@ -25,13 +24,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
+pub use consumer::{Consumer, Records};
 pub use decoded::DecodedBytes;
-pub use digest::{Digest, Records};
 pub use index::{Index, Picks};
 pub use pickled::Learnt;
 pub use plan::{MOST_SPLITS, Planner, SplitSizes};
 pub use scan::{Delivery, Scan};
-pub use state::{Bookmark, Place, State};
+pub use state::{InputPosition, ResumePoint, State};
 
 use self::block_offsets::BlockOffsets;
 use self::checkpoint_file::CheckpointFile;
@@ -103,7 +102,8 @@ impl Spec {
 pub struct Input {
     pub spec: Arc<Spec>,
     pub segments: Vec<Segment>,
-    /// The first and the largest file listed. They stand for all, even in a share that holds neither.
+    /// The whole format's first and largest file. Headers and types are read from these, so that
+    /// every share has the same schema, even a share with no files.
     pub samples: Vec<Arc<FileInfo>>,
     /// The total of the segments' ranges.
     pub length: u64,
@@ -196,7 +196,7 @@ impl Input {
     }
 
     /// About how much of `length` lies before a bookmark.
-    pub fn bytes_before(&self, Bookmark { segment, position }: Bookmark) -> u64 {
+    pub fn bytes_before(&self, InputPosition { segment, position }: InputPosition) -> u64 {
         let (earlier, rest) = self.segments.split_at(segment);
         let within =
             rest.first().map_or(0, |at| self.spec.narrow(at, position, None).start - at.start);

@@ -6,14 +6,11 @@ use std::sync::{Arc, OnceLock, PoisonError};
 use super::cutter::{Cutter, Phase, Until};
 use super::{Input, Spec};
 use crate::batch::Parser;
-use crate::codec::{Codec, Decoder, Plain, Source, Start};
+use crate::codec::{Decoder, Plain, Source, Start};
 use crate::error::{Error, Result};
 use crate::record::Window;
 use crate::split::Segment;
 use crate::storage::{Access, FileInfo, FileKind, ReadAt, open_pipe};
-
-/// A bzip2 file's first block marker starts in this byte, and belongs to the first split.
-const BZIP2_FIRST_MARKER: u64 = 4;
 
 /// One file, opened by whichever of its parts is read first.
 pub struct SharedFile {
@@ -53,7 +50,7 @@ impl Input {
             return spec.open_pipe(file, until).map(Some);
         }
         let codec = spec.codec(file);
-        let Some(Range { start, end }) = self.owned_range(segment) else { return Ok(None) };
+        let Some(Range { start, end }) = spec.owned_range(segment) else { return Ok(None) };
         let opened = shared.opened.get_or_init(|| spec.open_file(file, shared.ahead.clone()));
         let (stored, parser) = opened.clone()?;
 
@@ -84,24 +81,6 @@ impl Input {
             (Box::new(Plain::new(Source::File(stored), wanted)), wanted)
         };
         Ok(Some((Cutter::new(placed, (phase, until), spec.limits, read_size), parser)))
-    }
-
-    /// The range that decides ownership. Of a file that cannot be cut, the first split owns all.
-    fn owned_range(&self, segment: &Segment) -> Option<Range<u64>> {
-        if self.spec.is_addressable(segment) && self.spec.layout.can_be_cut() {
-            return Some(segment.start..segment.end);
-        }
-        let owns_all = segment.start == 0 || segment.from.is_some();
-        self.blind_range(segment).or(owns_all.then_some(0..u64::MAX))
-    }
-
-    /// Of a bzip2 file that is cut with no index: the stored bytes in which the segment's blocks start.
-    pub(super) fn blind_range(&self, segment: &Segment) -> Option<Range<u64>> {
-        let is_blind = !segment.decoded
-            && self.spec.codec(&segment.file) == Some(Codec::Bzip2)
-            && self.spec.layout.can_be_cut_blind();
-        let first_block = |at| if at == 0 { 0 } else { u64::max(at, BZIP2_FIRST_MARKER + 1) };
-        is_blind.then(|| first_block(segment.start)..first_block(segment.end))
     }
 
     /// The last place at or before `wanted` where decoding can begin, and that place's offset.

@@ -4,19 +4,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Input;
-use crate::batch::Layout;
-use crate::codec::Codec;
+use super::cuts::CutPolicy;
 use crate::codec::checkpoints::FileCheckpoints;
 use crate::error::{Error, ErrorKind, Result};
 use crate::parallel::interrupt;
 use crate::split::{self, Segment};
-use crate::storage::{FileKind, scheme};
+use crate::storage::scheme;
 
 const DEFAULT_BLOCK_SIZE: u64 = 128 << 20;
-/// Hadoop plans no SequenceFile split smaller than its sync interval.
-const LEAST_SEQUENCE_SPLIT: u64 = 100 << 10;
-/// What a request to a remote store, or a SequenceFile's compressed block, is reckoned to cost.
+/// What a request to a remote store, or the way from a far safe break, is reckoned to cost.
 const COSTLY_SEEK: u64 = 1 << 20;
+/// What a remote file holds besides: fetched ranges, and perhaps a connection of its own.
+const FETCHED_BYTES: usize = 1536 << 10;
 /// More splits than this are a mistake in the sizes, and would not fit in memory as objects.
 pub const MOST_SPLITS: usize = 50_000_000;
 
@@ -74,8 +73,7 @@ impl Input {
                 Ok(split::combine_pack(chunks, max, min_per_node))
             }
             Planner::Files => {
-                let is_sequence = matches!(self.spec.layout, Layout::Sequence(_));
-                let min = if is_sequence { min.max(LEAST_SEQUENCE_SPLIT) } else { min };
+                let min = min.max(self.spec.layout.access().least_split);
                 let size = |segment: &Segment| {
                     let block = block.or(segment.file.block_size).unwrap_or(DEFAULT_BLOCK_SIZE);
                     split::compute_split_size(block, min, max.unwrap_or(u64::MAX))
@@ -115,30 +113,34 @@ impl Input {
     }
 
     pub(super) fn cuts(&self, segment: &Segment) -> Cuts {
-        let layout = &self.spec.layout;
-        // NLine's splits are ranges of true offsets, which a pass from inside bzip2 does not give.
-        let may_start_blind = !matches!(self.spec.planner, Planner::NLine(_));
-        let exact = segment.from.is_some() || segment.to.is_some();
-        match self.spec.codec(&segment.file) {
-            _ if segment.uncut || segment.file.kind == FileKind::Pipe || !layout.can_be_cut() => {
-                Cuts::Nowhere
-            }
-            None => Cuts::Anywhere,
-            Some(codec) if segment.decoded => self
-                .checkpoints
-                .as_ref()
-                .map_or(Cuts::Nowhere, |index| index.cuts(&segment.file, codec)),
-            Some(Codec::Bzip2) if may_start_blind && !exact && layout.can_be_cut_blind() => {
-                Cuts::Anywhere
-            }
-            Some(_) => Cuts::Nowhere,
+        // NLine's splits are ranges of true offsets, and so are exact ends. Blocks give neither.
+        let needs_offsets = matches!(self.spec.planner, Planner::NLine(_))
+            || segment.from.is_some()
+            || segment.to.is_some();
+        match (self.spec.cut_policy(segment), &self.checkpoints, self.spec.codec(&segment.file)) {
+            _ if segment.uncut => Cuts::Nowhere,
+            (CutPolicy::Bytes, ..) => Cuts::Anywhere,
+            (CutPolicy::Blocks { .. }, ..) if !needs_offsets => Cuts::Anywhere,
+            (CutPolicy::Decoded, Some(index), Some(codec)) => index.cuts(&segment.file, codec),
+            _ => Cuts::Nowhere,
         }
     }
 
     /// The checkpoints at which a reader of `segment` can start.
     pub(super) fn checkpoints_to_seek(&self, segment: &Segment) -> Option<FileCheckpoints> {
-        (segment.decoded && self.spec.layout.can_be_cut())
+        (self.spec.cut_policy(segment) == CutPolicy::Decoded)
             .then(|| self.checkpoints_of(&segment.file))?
+    }
+
+    /// About how much memory a reader holds while it waits its turn among many.
+    pub fn reader_bytes(&self) -> usize {
+        let files = self.segments.iter().map(|segment| &segment.file);
+        let held = files.map(|file| {
+            let decoder = self.spec.codec(file).map(|codec| codec.decoder_weight(file.size));
+            let fetched = if scheme(&file.path).is_some() { FETCHED_BYTES } else { 0 };
+            decoder.unwrap_or(self.spec.read_size) + fetched
+        });
+        held.max().unwrap_or(0)
     }
 
     /// About how many bytes an index wastes to reach a record at worst, if that has a bound.
@@ -151,8 +153,8 @@ impl Input {
                 _ if segment.length() == 0 => 0,
                 _ => return None,
             };
-            let is_sequence = matches!(self.spec.layout, Layout::Sequence(_));
-            let costly = is_sequence || scheme(&segment.file.path).is_some();
+            let costly =
+                self.spec.layout.access().has_sparse_breaks || scheme(&segment.file.path).is_some();
             Some(most.max(decoding).max(if costly { COSTLY_SEEK } else { 0 }))
         })
     }

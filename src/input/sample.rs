@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::opening::sniff;
 use super::{Input, Records};
-use crate::batch::{Column, Depth};
+use crate::batch::{Column, Depth, Field};
 use crate::codec::Source;
 use crate::error::{Error, InFile, Result};
 use crate::record::Window;
@@ -27,28 +27,34 @@ impl Input {
         header.in_file(&file.path)
     }
 
-    /// The Arrow types of the keys and the values.
-    pub fn arrow_types(&self) -> Result<[DataType; 2]> {
+    /// The Arrow type of each column: as the parser states it, or else as its first records have it.
+    pub fn arrow_fields(&self) -> Result<Vec<(String, DataType)>> {
         let nothing = Window { bytes: &[], offset: 0, at_end: true };
-        let parser = match self.spec.layout.parser(nothing, None, self.spec.limits) {
-            Ok(Some(parser)) => parser,
+        let (parser, file) = match self.spec.layout.parser(nothing, None, self.spec.limits) {
+            Ok(Some(parser)) => (parser, None),
             _ if let Some(file) = self.file_to_sample()? => {
-                self.spec.open_file(file, 0..0).in_file(&file.path)?.1
+                (self.spec.open_file(file, 0..0).in_file(&file.path)?.1, Some(file))
             }
-            _ => return Ok([DataType::Binary, DataType::Binary]),
+            _ => {
+                let names = self.spec.layout.column_names().into_iter();
+                return Ok(names.map(|name| (name.into(), DataType::Binary)).collect());
+            }
         };
-        let mut batch = parser.parse(Bytes::new(), 0, Depth::Decoded).batch;
-        if [&batch.key, &batch.value].iter().any(|column| matches!(column, Column::Nested(_))) {
-            let whole = self.file_to_sample()?.into_iter().cloned().map(Segment::whole).collect();
-            let mut scan =
-                Arc::new(self.with_segments(whole)).scan(Arc::new(Records(Depth::Decoded)));
+        let (schema, mut batch) =
+            (parser.schema(), parser.parse(Bytes::new(), 0, Depth::Decoded).batch);
+        if let Some(file) = file.filter(|_| schema.iter().any(|field| field.kind.is_none())) {
+            let whole = Arc::new(self.with_segments(vec![Segment::whole(file.clone())]));
+            let mut scan = whole.scan(Arc::new(Records(Depth::Decoded)));
             while batch.is_empty()
                 && let Some(delivery) = scan.next_delivery()?
             {
                 batch = delivery.value;
             }
         }
-        Ok([&batch.key, &batch.value].map(Column::arrow_type))
+        let typed = |(field, column): (Field, &Column)| {
+            (field.name, field.kind.unwrap_or_else(|| column.arrow_type()))
+        };
+        Ok(schema.into_iter().zip(&batch.columns).map(typed).collect())
     }
 
     /// One with records if there is any, since an empty part's classes are only a guess.

@@ -1,10 +1,10 @@
-//! One pass over an input. Every way of reading is a [`Digest`] that runs on the worker threads.
+//! One pass over an input. Every way of reading is a [`Consumer`] that runs on the worker threads.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::lanes::{Parcel, lanes};
-use super::{Bookmark, Digest, Input};
+use super::{Consumer, Input, InputPosition};
 use crate::batch::Skipped;
 use crate::codec::Anchor;
 use crate::error::{Error, Result};
@@ -59,15 +59,15 @@ impl<T: Send + 'static> Scan<T> {
 }
 
 impl Input {
-    pub fn scan<D: Digest>(self: &Arc<Self>, digest: Arc<D>) -> Scan<D::Output> {
-        self.scan_from(digest, Bookmark::default())
+    pub fn scan<C: Consumer>(self: &Arc<Self>, consumer: Arc<C>) -> Scan<C::Output> {
+        self.scan_from(consumer, InputPosition::default())
     }
 
-    pub fn scan_from<D: Digest>(
+    pub fn scan_from<C: Consumer>(
         self: &Arc<Self>,
-        digest: Arc<D>,
-        from: Bookmark,
-    ) -> Scan<D::Output> {
+        consumer: Arc<C>,
+        from: InputPosition,
+    ) -> Scan<C::Output> {
         let mut workers = self.spec.workers();
         let files = || self.segments[from.segment..].iter().map(|segment| &segment.file);
         let several_compressed = files().skip(1).any(|file| self.spec.codec(file).is_some());
@@ -80,7 +80,7 @@ impl Input {
             // One thread may be waiting on the pipe while another parses what has come.
             workers = Workers::waiting(workers.threads().max(2));
         }
-        let parcels = Ordered::of_lanes(workers, budget, lanes(self.clone(), digest, from));
+        let parcels = Ordered::of_lanes(workers, budget, lanes(self.clone(), consumer, from));
         Scan { parcels: Ok(parcels), skipped: Skipped::default() }
     }
 }

@@ -52,7 +52,7 @@ impl Input {
     fn add_unread(self: &Arc<Self>, states: Vec<&State>, unread: &mut Vec<Segment>) -> Result<()> {
         let depth = self.shares.len();
         if let Some(state) = states.iter().find(|state| state.shares.len() <= depth) {
-            let bookmark = self.place(state)?.bookmark;
+            let bookmark = self.resume_point(state)?.bookmark;
             if states.len() > 1 {
                 return Err(Error::invalid("the same share is repeated among the states"));
             }

@@ -16,15 +16,15 @@ const VERSION: u32 = 1;
 
 /// Segments before `segment` are read, and so is that one up to `position`.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Bookmark {
+pub struct InputPosition {
     pub segment: usize,
     pub position: Option<Position>,
 }
 
 /// All that a reader starts from.
 #[derive(Clone, Debug, Default)]
-pub struct Place {
-    pub bookmark: Bookmark,
+pub struct ResumePoint {
+    pub bookmark: InputPosition,
     pub growth: Option<Growth>,
 }
 
@@ -34,7 +34,7 @@ pub struct State {
     files: String,
     options: String,
     pub(super) shares: Vec<(usize, usize)>,
-    bookmark: Bookmark,
+    bookmark: InputPosition,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     growth: Option<Growth>,
 }
@@ -60,7 +60,7 @@ impl State {
 }
 
 impl Input {
-    pub fn state(&self, Place { bookmark, growth }: Place) -> Result<State> {
+    pub fn state(&self, ResumePoint { bookmark, growth }: ResumePoint) -> Result<State> {
         self.refuse_pipes("resumed")?;
         let (files, options) = (self.files_fingerprint().into(), self.options_fingerprint());
         let shares = self.shares.clone();
@@ -68,9 +68,9 @@ impl Input {
     }
 
     /// Where `state` stands, if it came from these very records.
-    pub fn place(self: &Arc<Self>, state: &State) -> Result<Place> {
+    pub fn resume_point(self: &Arc<Self>, state: &State) -> Result<ResumePoint> {
         self.refuse_pipes("resumed")?;
-        let Bookmark { segment, position } = state.bookmark;
+        let InputPosition { segment, position } = state.bookmark;
         let sound = |at: Position| {
             let after_anchor = at.anchor.is_none_or(|anchor| anchor.decoded <= at.offset);
             after_anchor && at.offset < i64::MAX as u64 && segment < self.segments.len()
@@ -82,7 +82,7 @@ impl Input {
                 true if let Some(growth) = &state.growth => {
                     return self.after_growth(growth, state.bookmark);
                 }
-                true => return Ok(Place { bookmark: state.bookmark, growth: None }),
+                true => return Ok(ResumePoint { bookmark: state.bookmark, growth: None }),
                 false => "the state is damaged".into(),
             }
         } else if state.shares != self.shares {

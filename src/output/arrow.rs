@@ -9,7 +9,7 @@ use arrow_schema::DataType;
 use super::Value;
 
 /// Gives the value in a row.
-pub type Column<'a> = Box<dyn Fn(usize) -> Value<'a> + 'a>;
+pub type CellReader<'a> = Box<dyn Fn(usize) -> Value<'a> + 'a>;
 
 /// A value of the kind that a column of this type gives, or `None` for a type with no such values.
 /// The null type is left out because arrow-rs refuses it as Polars exports it.
@@ -27,14 +27,14 @@ pub fn sample(data_type: &DataType) -> Option<Value<'static>> {
 }
 
 /// `None` for the types that have no `sample`.
-pub fn column(array: &dyn Array) -> Option<Column<'_>> {
+pub fn column(array: &dyn Array) -> Option<CellReader<'_>> {
     macro_rules! slices {
         ($variant:ident, $array:expr) => {{
             let array = $array;
             Box::new(move |row| Value::$variant(array.value(row).as_ref()))
         }};
     }
-    let values: Column = match array.data_type() {
+    let values: CellReader = match array.data_type() {
         DataType::Boolean => {
             let array = array.as_boolean();
             Box::new(|row| Value::Bool(array.value(row)))
@@ -78,7 +78,7 @@ pub fn column(array: &dyn Array) -> Option<Column<'_>> {
 fn numbers<'a, T: ArrowPrimitiveType>(
     array: &'a dyn Array,
     value: impl Fn(T::Native) -> Value<'a> + 'a,
-) -> Column<'a> {
+) -> CellReader<'a> {
     let numbers = array.as_primitive::<T>().values();
     Box::new(move |row| value(numbers[row]))
 }

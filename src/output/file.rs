@@ -5,7 +5,7 @@ use std::io::Write;
 
 use flate2::write::ZlibEncoder;
 
-use super::layout::{Framing, Layout};
+use super::encoder::{Encoder, Framing};
 use super::sequence::Markers;
 use crate::error::{InFile, Result};
 use crate::parallel::{Ordered, Share, Workers};
@@ -13,7 +13,7 @@ use crate::storage::{Sink, Store};
 
 pub(super) struct PartFile {
     path: OsString,
-    layout: Layout,
+    encoder: Encoder,
     is_empty: bool,
     sealing: Ordered<Result<Vec<u8>>>,
     /// What `sealing` holds.
@@ -27,13 +27,13 @@ impl PartFile {
     pub fn create(
         store: &dyn Store,
         path: &OsStr,
-        layout: Layout,
+        encoder: Encoder,
         workers: Workers,
     ) -> Result<Self> {
-        let outlet = Outlet::new(store.create(path)?, layout.framing()).in_file(path)?;
+        let outlet = Outlet::new(store.create(path)?, encoder.framing()).in_file(path)?;
         Ok(Self {
             path: path.to_owned(),
-            layout,
+            encoder,
             is_empty: true,
             sealing: Ordered::queue(workers),
             share: Share::of_writer(),
@@ -46,12 +46,12 @@ impl PartFile {
     /// or more than the process's budget allows. Returns an empty buffer to fill next.
     pub fn push(&mut self, encoded: Vec<u8>, backlog: usize) -> Result<Vec<u8>> {
         self.is_empty = false;
-        if !self.layout.seals() {
+        if !self.encoder.seals() {
             return self.store(encoded);
         }
-        let (layout, capacity) = (self.layout.clone(), encoded.capacity());
-        let weight = layout.sealing_weight(encoded.len()).max(1);
-        self.sealing.push(move || layout.seal(encoded))?;
+        let (encoder, capacity) = (self.encoder.clone(), encoded.capacity());
+        let weight = encoder.sealing_weight(encoded.len()).max(1);
+        self.sealing.push(move || encoder.seal(encoded))?;
         self.store_sealed(backlog.min(self.share.allowance() / weight))?;
         self.share.hold(self.sealing.pending() * weight);
         Ok(Vec::with_capacity(capacity))
@@ -60,8 +60,8 @@ impl PartFile {
     /// Writes the last records, and returns once the file is durable. A small file starts no thread.
     pub fn finish(mut self, encoded: Vec<u8>) -> Result<()> {
         // An empty file still needs one stream of its codec.
-        let needed = !encoded.is_empty() || self.is_empty && self.layout.is_stream();
-        let last = needed.then(|| self.layout.seal(encoded)).transpose().in_file(&self.path)?;
+        let needed = !encoded.is_empty() || self.is_empty && self.encoder.is_stream();
+        let last = needed.then(|| self.encoder.seal(encoded)).transpose().in_file(&self.path)?;
         self.store_sealed(0)?;
         let (mut outlet, _) = self.take_outlet()?;
         if let Some(last) = last {

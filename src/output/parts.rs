@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
+use super::encoder::{EncodedPiece, Encoder};
 use super::file::PartFile;
-use super::layout::{Layout, Piece};
 use super::spill::{Entry, Spill};
 use super::{Refusal, Value};
 use crate::error::{Error, InFile, Result};
@@ -30,7 +30,7 @@ pub struct Destination {
 
 pub struct PartWriter {
     destination: Destination,
-    layout: Layout,
+    encoder: Encoder,
     workers: Workers,
     parts: Vec<Part>,
     numbers: HashMap<Box<[u8]>, usize>,
@@ -43,19 +43,19 @@ pub struct PartWriter {
 struct Part {
     /// Relative to the folder.
     file_name: String,
-    layout: Layout,
-    piece: Piece,
+    encoder: Encoder,
+    piece: EncodedPiece,
     file: Option<Box<PartFile>>,
     /// The latest of the records that come before `piece`, if the file is not open.
     spilled: Option<Entry>,
 }
 
 impl PartWriter {
-    pub fn new(destination: Destination, layout: Layout, workers: Workers) -> Self {
+    pub fn new(destination: Destination, encoder: Encoder, workers: Workers) -> Self {
         let (parts, numbers) = Default::default();
         Self {
             destination,
-            layout,
+            encoder,
             workers,
             parts,
             numbers,
@@ -68,9 +68,9 @@ impl PartWriter {
     /// Makes sure of a file, even if it gets no record. Files are numbered from 0.
     pub fn add_part(&mut self, name: &str) -> usize {
         let mut file_name = format!("{name}-r-{:05}", self.destination.task);
-        file_name.extend(self.layout.extension().map(|extension| format!(".{extension}")));
-        let (layout, piece) = (self.layout.clone(), Piece::default());
-        self.parts.push(Part { file_name, layout, piece, file: None, spilled: None });
+        file_name.extend(self.encoder.extension().map(|extension| format!(".{extension}")));
+        let (encoder, piece) = (self.encoder.clone(), EncodedPiece::default());
+        self.parts.push(Part { file_name, encoder, piece, file: None, spilled: None });
         self.numbers.insert(name.as_bytes().into(), self.parts.len() - 1);
         self.parts.len() - 1
     }
@@ -91,12 +91,12 @@ impl PartWriter {
         };
         let part = &mut self.parts[number];
         let capacity = part.piece.bytes.capacity();
-        let encoded = part.layout.encode(key, value, &mut part.piece);
+        let encoded = part.encoder.encode(key, value, &mut part.piece);
         if part.file.is_none() {
             self.waiting_bytes += part.piece.bytes.capacity() - capacity;
         }
         encoded?;
-        Ok((part.layout.is_full(&part.piece) || self.waiting_bytes > WAITING_BYTES)
+        Ok((part.encoder.is_full(&part.piece) || self.waiting_bytes > WAITING_BYTES)
             .then_some(number))
     }
 
@@ -111,7 +111,7 @@ impl PartWriter {
         let name = str::from_utf8(name).map_err(Refusal::of_value)?;
         check_name(name)?;
         // A refused record must not leave an empty file.
-        self.layout.clone().encode(key, value, &mut Piece::default())?;
+        self.encoder.clone().encode(key, value, &mut EncodedPiece::default())?;
         Ok(self.add_part(name))
     }
 
@@ -120,12 +120,13 @@ impl PartWriter {
     }
 
     /// Set if a record's bytes depend on no other record, and are stored as they are.
-    pub(super) fn plain_layout(&self) -> Option<Layout> {
-        (self.layout.is_stream() && self.layout.extension().is_none()).then(|| self.layout.clone())
+    pub(super) fn plain_layout(&self) -> Option<Encoder> {
+        (self.encoder.is_stream() && self.encoder.extension().is_none())
+            .then(|| self.encoder.clone())
     }
 
     /// Adds records that `plain_layout` encoded to the first file, and flushes it.
-    pub(super) fn append_piece(&mut self, mut piece: Piece) -> Result<()> {
+    pub(super) fn append_piece(&mut self, mut piece: EncodedPiece) -> Result<()> {
         let part = &mut self.parts[0];
         let capacity = part.piece.bytes.capacity();
         if part.piece.bytes.is_empty() {
@@ -142,14 +143,14 @@ impl PartWriter {
 
     /// Gives files that have no classes yet those of these values.
     pub fn infer_classes(&mut self, samples: [Value; 2]) {
-        self.parts.iter_mut().for_each(|part| part.layout.infer_classes(samples));
+        self.parts.iter_mut().for_each(|part| part.encoder.infer_classes(samples));
     }
 
     /// Sends records on their way. After an error the writer can only be dropped.
     pub fn flush(&mut self, number: usize) -> Result<()> {
         interrupt::check()?;
         let part = &self.parts[number];
-        if part.layout.is_full(&part.piece) {
+        if part.encoder.is_full(&part.piece) {
             if part.file.is_none() && self.open < MOST_OPEN {
                 self.parts[number].file = Some(self.open_file(number)?);
                 self.open += 1;
@@ -209,18 +210,18 @@ impl PartWriter {
             return Err(Error::invalid(cause).in_file(path));
         }
         let mut file =
-            PartFile::create(&**store, &path, part.layout.clone(), self.workers.clone())?;
+            PartFile::create(&**store, &path, part.encoder.clone(), self.workers.clone())?;
         self.waiting_bytes -= part.piece.bytes.capacity();
         if let (Some(last), Some(spill)) = (part.spilled.take(), &self.spill) {
-            let mut piece = Piece::default();
+            let mut piece = EncodedPiece::default();
             for entry in spill.chain(last).in_file(&path)? {
                 spill.read_onto(entry, &mut piece).in_file(&path)?;
-                if part.layout.is_full(&piece) {
+                if part.encoder.is_full(&piece) {
                     piece.bytes = file.push(take(&mut piece).bytes, backlog)?;
                 }
             }
             piece.bytes.append(&mut part.piece.bytes);
-            part.piece = Piece { records: piece.records + part.piece.records, ..piece };
+            part.piece = EncodedPiece { records: piece.records + part.piece.records, ..piece };
         }
         Ok(Box::new(file))
     }

@@ -8,7 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use super::layout::Compression;
+use super::encoder::Compression;
 use super::writable::{infer, serialise, write_text};
 use super::{Refusal, Value};
 use crate::error::{Error, Result};

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
-use super::layout::Piece;
+use super::encoder::EncodedPiece;
 use crate::error::Result;
 use crate::storage::platform::read_exact_at;
 
@@ -28,7 +28,7 @@ impl Spill {
     }
 
     /// `piece` must not be empty.
-    pub fn append(&mut self, mut piece: Piece, previous: Option<Entry>) -> Result<Entry> {
+    pub fn append(&mut self, mut piece: EncodedPiece, previous: Option<Entry>) -> Result<Entry> {
         let entry = self.length + piece.bytes.len() as u64;
         let header: Header =
             [previous.unwrap_or(0), piece.bytes.len() as u64, piece.records as u64];
@@ -49,7 +49,7 @@ impl Spill {
         Ok(entries)
     }
 
-    pub fn read_onto(&self, entry: Entry, piece: &mut Piece) -> Result<()> {
+    pub fn read_onto(&self, entry: Entry, piece: &mut EncodedPiece) -> Result<()> {
         let [_, length, records] = self.header(entry)?;
         let start = piece.bytes.len();
         piece.bytes.resize(start + length as usize, 0);

@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 
 use arrow_array::RecordBatch;
 
-use super::arrow::{Column, column};
-use super::layout::{Layout, Piece};
+use super::arrow::{CellReader, column};
+use super::encoder::{EncodedPiece, Encoder};
 use super::{PartWriter, Refusal};
 use crate::error::Result;
 use crate::parallel::Ordered;
@@ -39,7 +39,7 @@ impl PartWriter {
     ) -> Result<Result<(), Refusal>> {
         let is_worth_it = batch.num_columns() == 2 && batch.num_rows() > *run_rows;
         match self.plain_layout().filter(|_| is_worth_it) {
-            Some(layout) => self.write_runs(batch, &layout, run_rows, written),
+            Some(encoder) => self.write_runs(batch, &encoder, run_rows, written),
             None => self.write_rows(&batch, written),
         }
     }
@@ -47,17 +47,18 @@ impl PartWriter {
     fn write_runs(
         &mut self,
         mut rest: RecordBatch,
-        layout: &Layout,
+        encoder: &Encoder,
         run_rows: &mut usize,
         written: &mut u64,
     ) -> Result<Result<(), Refusal>> {
         let (mut encoding, mut runs) = (Ordered::queue(self.workers()), VecDeque::new());
         loop {
             while runs.len() < 2 * self.workers().threads() && rest.num_rows() > 0 {
-                let (layout, run) = (layout.clone(), rest.slice(0, rest.num_rows().min(*run_rows)));
+                let (encoder, run) =
+                    (encoder.clone(), rest.slice(0, rest.num_rows().min(*run_rows)));
                 rest = after(&rest, run.num_rows());
                 runs.push_back(run.clone());
-                encoding.push(move || encode(layout, &run))?;
+                encoding.push(move || encode(encoder, &run))?;
             }
             let Some((run, piece)) = runs.pop_front().zip(encoding.pop()?) else {
                 return Ok(Ok(()));
@@ -89,11 +90,11 @@ impl PartWriter {
 }
 
 /// The first rows of `run`, or all of them.
-fn encode(mut layout: Layout, run: &RecordBatch) -> Piece {
-    let (pair, mut piece) = (columns(run), Piece::default());
+fn encode(mut encoder: Encoder, run: &RecordBatch) -> EncodedPiece {
+    let (pair, mut piece) = (columns(run), EncodedPiece::default());
     piece.bytes.reserve(RUN_BYTES.min(64 * run.num_rows()) * 5 / 4);
     for row in 0..run.num_rows() {
-        let is_refused = layout.encode(pair[0](row), pair[1](row), &mut piece).is_err();
+        let is_refused = encoder.encode(pair[0](row), pair[1](row), &mut piece).is_err();
         if is_refused || piece.bytes.len() > LONGEST_RUN {
             break;
         }
@@ -101,7 +102,7 @@ fn encode(mut layout: Layout, run: &RecordBatch) -> Piece {
     piece
 }
 
-fn columns(batch: &RecordBatch) -> Vec<Column<'_>> {
+fn columns(batch: &RecordBatch) -> Vec<CellReader<'_>> {
     batch.columns().iter().map(|array| column(array).expect("the schema was checked")).collect()
 }
 

@@ -1,5 +1,6 @@
 """Joins, against nested loops."""
 
+import gzip
 import json
 import math
 import pickle
@@ -180,3 +181,26 @@ keys = [int(key) for key, _ in mr.CompositeInputFormat("inner", source, source)]
 assert keys == list(range({count * 40}))
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_join_of_many_heavy_parts_keeps_few_open_and_still_finds_disorder(tmp_path):
+    class Parts(mr.InputFormat):
+        def get_splits(self):
+            return list(range(300))
+
+        def create_record_reader(self, split):
+            reading.append(split)
+            try:
+                yield from ((key, split) for key in range(40))
+            finally:
+                reading.remove(split)
+
+    reading = []
+    with iter(mr.CompositeInputFormat("override", Parts())) as reader:
+        assert next(reader) == (0, 0) and len(reading) < 64
+        assert 1 + len(list(reader)) == 12_000
+    for part in range(300):
+        keys = b"a\nc\nb\n" if part == 299 else b"a\n"
+        (tmp_path / f"{part:03}.gz").write_bytes(gzip.compress(keys))
+    with pytest.raises(mr.CorruptInputError, match=r"299\.gz, at byte 4"):
+        mr.CompositeInputFormat("override", mr.KeyValueTextInputFormat(tmp_path)).count()

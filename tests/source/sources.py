@@ -128,6 +128,7 @@ def random_format(folder, kind, rng):
         "mapped": lambda: mr.MultipleInputs([(files(), words), (listed(rng), words)]),
         "nested": lambda: mr.MultipleInputs([(mr.MultipleInputs([(files(), words)]), None)]),
         "join": lambda: join("override"),
+        "spilled join": lambda: join("inner"),
         "paired join": lambda: join("outer", partitioned=True),
         "table": lambda: table(folder, rng),
         "table by text": lambda: table(folder, rng, split_by="name"),
@@ -136,4 +137,4 @@ def random_format(folder, kind, rng):
 
 
 KINDS = [*FILE_KINDS, "custom", "own reader", "subclass", "union", "mapped", "nested", "join"]
-KINDS += ["paired join", "table", "table by text"]
+KINDS += ["spilled join", "paired join", "table", "table by text"]

@@ -21,7 +21,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:skipping bad records")
 @pytest.fixture(
     params=[(kind, seed) for kind in KINDS for seed in range(2)], ids="{0[0]}{0[1]}".format
 )
-def case(request, tmp_path):
+def case(request, tmp_path, monkeypatch):
+    if request.param[0] == "spilled join":
+        monkeypatch.setattr("mrformats.verbs.runs.OPEN_BYTES", 300_000)
     rng = random.Random(str(request.param))
     fmt = random_format(tmp_path, request.param[0], rng)
     return fmt, list(fmt), rng
@@ -184,6 +186,8 @@ def at_random_instants(rng, handler, work):
     return True
 
 
+# Python drops a Ctrl-C that lands in a finaliser.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs timers")
 @pytest.mark.parametrize("size", [None, 700])
 def test_a_state_at_any_instant_marks_what_was_handed_over(case, size):
@@ -198,9 +202,9 @@ def test_a_state_at_any_instant_marks_what_was_handed_over(case, size):
             raise KeyboardInterrupt
 
         # `extend` keeps each item with no step between, so the test itself loses none.
-        at_random_instants(rng, stop, lambda got=got, items=items: got.extend(items))
-        assert [count for count, _ in in_handler] in ([], [len(got)])
-        state = in_handler[0][1] if in_handler and rng.random() < 0.5 else saved(reader)
+        is_done = at_random_instants(rng, stop, lambda got=got, items=items: got.extend(items))
+        assert is_done or in_handler[0][0] == len(got)
+        state = saved(reader) if is_done or rng.random() < 0.5 else in_handler[0][1]
         seen += records_of(got) if size else got
     assert seen + list(resumed(fmt, state)) == records
     assert seen + list(reader) == records

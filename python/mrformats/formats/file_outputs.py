@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from .._native import Layout, PartWriter, resolve_output
+from .._native import Encoder, PartWriter, resolve_output
 from ..options import hadoop
 from ..options.declared import OutputOptions, SequenceOutputOptions, TextOutputOptions
 from ..options.registry import OUTPUTS, Declaration
@@ -47,7 +47,7 @@ class FileOutputFormat(OutputFormat):
         if self.threads is not None and operator.index(self.threads) < 1:
             raise ValueError(f"threads must be at least 1, not {self.threads}")
         self.path = resolve_output(os.fspath(path), self._storage_options)
-        self._layout()  # Refuses bad options now, and not in a task.
+        self._encoder()  # Refuses bad options now, and not in a task.
 
     def write_record(self, file: BinaryIO, record: Any) -> None:
         """Writes one record's bytes to `file`, which compresses them if that was asked for."""
@@ -70,19 +70,19 @@ class FileOutputFormat(OutputFormat):
     def get_record_writer(self, task: int, attempt: int = 0) -> RecordWriter:
         return self._writer(task, attempt, named=False)
 
-    def _layout(self) -> Layout | None:
+    def _encoder(self) -> Encoder | None:
         """How the core makes the bytes of a record, if it does."""
-        Layout.raw(self.compression, self.compression_level)
+        Encoder.raw(self.compression, self.compression_level)
         return None
 
     def _writer(self, task: int, attempt: int, named: bool) -> RecordWriter:
         inherits = getattr(self.write_record, "__func__", None) is FileOutputFormat.write_record
-        built_in = self._layout() if inherits else None
-        layout = built_in or Layout.raw(self.compression, self.compression_level)
+        built_in = self._encoder() if inherits else None
+        encoder = built_in or Encoder.raw(self.compression, self.compression_level)
 
         def make_parts(folder: str) -> PartWriter:
             storage = self._storage_options
-            return PartWriter(layout, self.path, folder, task, named, storage, self.threads)
+            return PartWriter(encoder, self.path, folder, task, named, storage, self.threads)
 
         writer = FileWriter(self.get_output_committer(), task, attempt, make_parts)
         return writer if built_in else CustomWriter(writer, self.write_record, named)
@@ -107,11 +107,11 @@ class TextOutputFormat(FileOutputFormat):
     def __init__(self, path: Path, **options: Unpack[TextOutputOptions]) -> None:
         super().__init__(path, **options)  # type: ignore[misc]
 
-    def _layout(self) -> Layout:
+    def _encoder(self) -> Encoder:
         if not isinstance(self.separator, str | bytes):
             raise TypeError(f"separator must be a str or bytes, not {self.separator!r}")
         separator = self.separator.encode() if isinstance(self.separator, str) else self.separator
-        return Layout.text(separator, self.validate, self.compression, self.compression_level)
+        return Encoder.text(separator, self.validate, self.compression, self.compression_level)
 
 
 @OUTPUTS.declare("sequence", SequenceOutputOptions)
@@ -130,10 +130,10 @@ class SequenceFileOutputFormat(FileOutputFormat):
         options["metadata"] = dict(options.get("metadata") or {})
         super().__init__(path, **options)  # type: ignore[misc]
 
-    def _layout(self) -> Layout:
+    def _encoder(self) -> Encoder:
         kind = "block" if self.compression_type is None else self.compression_type
         compression = self.compression, self.compression_level
-        return Layout.sequence(self.key_class, self.value_class, self.metadata, kind, *compression)
+        return Encoder.sequence(self.key_class, self.value_class, self.metadata, kind, *compression)
 
 
 class MultipleOutputs(OutputFormat):

@@ -30,19 +30,19 @@ def chunks(records: Iterable[T], size: int) -> Iterator[list[T]]:
         yield chunk
 
 
-def fetched(fetch: Callable[[int], Sequence[T]]) -> Iterator[Sequence[T]]:
+def fetched(fetch: Callable[[int], Sequence[T]], size: int = _CHUNK_BYTES) -> Iterator[Sequence[T]]:
     """The results of `fetch(count)` until one is empty, each sized by the rows before it."""
     count = _FIRST_ROWS
     while rows := fetch(count):
         sample = rows[:: max(1, len(rows) // _SAMPLES)]
-        fitting = _CHUNK_BYTES * len(sample) // _size(sample)
+        fitting = size * len(sample) // _size(sample)
         count = max(1, min(fitting, 8 * count, _MOST_ROWS))
         yield rows
 
 
-def chunked(rows: Iterable[T]) -> Iterator[Sequence[T]]:
+def chunked(rows: Iterable[T], size: int = _CHUNK_BYTES) -> Iterator[Sequence[T]]:
     remaining = iter(rows)
-    return fetched(lambda count: list(islice(remaining, count)))
+    return fetched(lambda count: list(islice(remaining, count)), size)
 
 
 def _size(value: Any, depth: int = 4) -> int:

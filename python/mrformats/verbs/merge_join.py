@@ -6,18 +6,17 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from .._native import Join, Tally
-from ..errors import CorruptInputError
 from ..source.chunks import chunks
 from ..source.fingerprint import digest
 from ..source.parted import PartedSource
 from ..source.parts import Cursor, Part, discard
 from ..source.protocol import Source
-from ..source.state import resumed, state_or_none
 from ..source.tables import pa, struct_names, widen
+from .runs import open_runs
 
 # Rows are made ahead, since the native join has a position only between two calls.
 _ROWS_AHEAD = 256
@@ -105,17 +104,17 @@ class _JoinCursor(Cursor):
     """Its position holds a state of each run's reader, so a resume seeks as they do."""
 
     def __init__(self, op: str, sources: list[Sequence[Source]], position: Any) -> None:
-        count = sum(map(len, sources))
-        places = iter(position["runs"] if position else [(None, 0)] * count)
+        flat = list(chain.from_iterable(sources))
+        starts = position["runs"] if position else [(None, 0)] * len(flat)
         with ExitStack() as readers:
-            runs = [[_Run(run, readers, *next(places)) for run in source] for source in sources]
-            join = Join(op, runs)
+            self._runs = open_runs(flat, list(map(tuple, starts)), readers)
+            runs = iter(self._runs)
+            join = Join(op, [list(islice(runs, len(source))) for source in sources])
             discard(join, position["rows"] if position else 0)
             self.reader = readers.pop_all()
-        self._runs = list(chain.from_iterable(runs))
         # Not an attribute that the generator sets: a dropped cursor must free its files at once.
         self._latest = [(join.position(), Tally(()))]
-        size = _ROWS_AHEAD + _ROWS_AHEAD_FOR_EACH_RUN * count
+        size = _ROWS_AHEAD + _ROWS_AHEAD_FOR_EACH_RUN * len(flat)
         self.records = chain.from_iterable(_stretches(join, size, self._latest))
 
     def position(self) -> Any:
@@ -125,11 +124,11 @@ class _JoinCursor(Cursor):
 
     @property
     def progress(self) -> float:
-        return sum(run.records.progress for run in self._runs) / max(len(self._runs), 1)
+        return sum(run.progress for run in self._runs) / max(len(self._runs), 1)
 
     @property
     def skipped(self) -> int:
-        return sum(run.records.skipped for run in self._runs)
+        return sum(run.reader.skipped for run in self._runs)
 
 
 def _stretches(join: Join, size: int, latest: list[Any]) -> Iterator[Tally]:
@@ -139,30 +138,3 @@ def _stretches(join: Join, size: int, latest: list[Any]) -> Iterator[Tally]:
         latest[0] = position, Tally(rows)
         yield latest[0][1]
         position = join.position()
-
-
-class _Run:
-    """One sorted file, as the native join sees it."""
-
-    def __init__(self, source: Source, readers: ExitStack, state: Any, skip: int) -> None:
-        self.records = readers.enter_context(resumed(source, state))
-        discard(self.records, skip)
-        self._source, self.start = source, (state, skip)
-
-    def mark(self) -> tuple[Any, int] | None:
-        """Like `start`: a state, and how many records after it the reader is."""
-        state = state_or_none(self.records)
-        return (state, 0) if state else None
-
-    def unsorted(self, previous: object, key: object) -> CorruptInputError:
-        locate = getattr(self.records, "_location", None)
-        path, offset = (locate and locate()) or (None, None)
-        where = (
-            f"{self._source.splits()[0]!r:.200}" if path is None else f"{path}, at byte {offset}"
-        )
-        return CorruptInputError(
-            f"{where}: a join needs each file sorted by key, but {key!r:.80} follows "
-            f"{previous!r:.80} (text is ordered by code point, as by `LC_ALL=C sort`)",
-            path,
-            offset,
-        )

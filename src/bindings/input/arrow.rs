@@ -9,13 +9,14 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use super::format::Format;
-use super::{raw, warn_of_skipped};
+use super::skipped::warn_of_skipped;
 use crate::batch::Batch;
 use crate::batch::arrow::as_view;
+use crate::bindings::cpython::held_gil;
 use crate::bindings::exit::attached;
 use crate::bindings::released::released;
 use crate::error::{Error, InFile, Result};
-use crate::input::{Digest, Scan};
+use crate::input::{Consumer, Scan};
 use crate::storage::FileInfo;
 
 /// A format's Arrow columns, and how a batch becomes them.
@@ -27,14 +28,11 @@ pub struct Columns {
 impl Columns {
     /// With `views`, strings point into the read buffers rather than being packed.
     pub fn of(format: &Format, views: bool) -> Result<Self> {
-        let types =
-            format.input.arrow_types()?.map(|kind| if views { as_view(&kind) } else { kind });
-        let types = format.with_path.then_some(DataType::Utf8).into_iter().chain(types);
-        let fields = format
-            .columns()
-            .into_iter()
-            .zip(types)
-            .map(|(name, kind)| Field::new(name, kind, true));
+        let path = format.with_path.then(|| Field::new("path", DataType::Utf8, true));
+        let own = format.input.arrow_fields()?.into_iter();
+        let own = own
+            .map(|(name, kind)| Field::new(name, if views { as_view(&kind) } else { kind }, true));
+        let fields = path.into_iter().chain(own);
         Ok(Self {
             schema: Schema::new(fields.collect::<Vec<_>>()).into(),
             with_path: format.with_path,
@@ -42,14 +40,14 @@ impl Columns {
     }
 
     pub fn arrays(&self, batch: &Batch, file: &FileInfo) -> Result<Vec<ArrayRef>> {
-        let mut arrays = Vec::<ArrayRef>::with_capacity(3);
+        let mut arrays = Vec::<ArrayRef>::with_capacity(self.schema.fields().len());
         if self.with_path {
             arrays.push(Arc::new(StringArray::new_repeated(
                 file.path.to_string_lossy(),
                 batch.len(),
             )));
         }
-        for column in [&batch.key, &batch.value] {
+        for column in &batch.columns {
             let wanted = self.schema.field(arrays.len()).data_type();
             arrays.push(batch.array(column, wanted).in_file(&file.path)?);
         }
@@ -57,14 +55,14 @@ impl Columns {
     }
 }
 
-impl Digest for Columns {
+impl Consumer for Columns {
     type Output = Result<RecordBatch>;
 
     fn prefers_bulk(&self) -> bool {
         true
     }
 
-    fn digest(&self, batch: Batch, file: &Arc<FileInfo>) -> (Self::Output, usize) {
+    fn consume(&self, batch: Batch, file: &Arc<FileInfo>) -> (Self::Output, usize) {
         let assemble =
             |arrays| RecordBatch::try_new(self.schema.clone(), arrays).map_err(Error::invalid);
         let made = self.arrays(&batch, file).and_then(assemble);
@@ -102,7 +100,7 @@ impl Iterator for RecordBatches {
 
     fn next(&mut self) -> Option<Self::Item> {
         // A worker may need the GIL to decode, so it must not be held while waiting for one.
-        let next = match raw::held_gil() {
+        let next = match held_gil() {
             Some(py) => py.detach(|| self.next_batch()),
             None => self.next_batch(),
         };

@@ -10,51 +10,33 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyCapsule, PyIterator, PyList};
 
 use super::numpy_view::view;
-use super::objects::{self, Fresh, cell, checked};
-use super::reader::{Piece, RecordReader, path_object};
-use super::ready::{Demand, Ready};
+use super::objects::{self, cell};
+use super::paths::path_object;
+use super::ready::{Demand, Ready, Slice};
 use crate::batch::arrow::concatenated;
 use crate::batch::{Column, Layout};
 use crate::bindings::released::released;
 use crate::error::{Error, InFile, Result};
 
-const KEY: usize = 0;
-const VALUE: usize = 1;
-
-/// An iterator of batches, which takes its records from a reader.
-#[pyclass(frozen, module = "mrformats._native")]
-pub struct Batches {
-    pub reader: Py<RecordReader>,
-    pub size: Option<usize>,
-}
-
-#[pymethods]
-impl Batches {
-    fn __iter__(slf: Bound<'_, Self>) -> Bound<'_, Self> {
-        slf
-    }
-
-    fn __next__(&self, py: Python<'_>) -> PyResult<Option<Batch>> {
-        self.reader.get().next_batch(py, self.size)
-    }
-}
-
 /// Consecutive records, by column. A batch stays valid after the next one is read.
 #[pyclass(frozen, module = "mrformats._native")]
 pub struct Batch {
     /// Never empty.
-    pieces: Vec<Piece>,
+    slices: Vec<Slice>,
     demand: Arc<Demand>,
-    columns: [PyOnceLock<Py<PyAny>>; 2],
-}
-
-fn column(ready: &Ready, which: usize) -> &Column {
-    if which == KEY { &ready.batch.key } else { &ready.batch.value }
+    /// Each column's objects, once they are asked for.
+    objects: Vec<PyOnceLock<Py<PyAny>>>,
 }
 
 impl Batch {
-    pub fn new(pieces: Vec<Piece>, demand: Arc<Demand>) -> Self {
-        Self { pieces, demand, columns: [PyOnceLock::new(), PyOnceLock::new()] }
+    pub fn new(slices: Vec<Slice>, demand: Arc<Demand>) -> Self {
+        let objects = slices[0].0.batch.columns.iter().map(|_| PyOnceLock::new()).collect();
+        Self { slices, demand, objects }
+    }
+
+    /// The column of the values.
+    fn last(&self) -> usize {
+        self.objects.len() - 1
     }
 
     fn list<'py>(
@@ -63,7 +45,7 @@ impl Batch {
         item: impl Fn(&Ready, usize) -> PyResult<Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyList>> {
         let mut items = Vec::with_capacity(self.__len__());
-        for (ready, range) in &self.pieces {
+        for (ready, range) in &self.slices {
             for record in range.clone() {
                 items.push(item(ready, record)?);
             }
@@ -72,31 +54,31 @@ impl Batch {
     }
 
     fn objects<'py>(&self, py: Python<'py>, which: usize) -> PyResult<&Bound<'py, PyAny>> {
-        let made = self.columns[which].get_or_try_init(py, || {
-            if let Column::Offsets = column(&self.pieces[0].0, which) {
+        let made = self.objects[which].get_or_try_init(py, || {
+            if let Column::Offsets = self.slices[0].0.column(which).0 {
                 let mut offsets = Vec::with_capacity(self.__len__());
-                for (ready, range) in &self.pieces {
+                for (ready, range) in &self.slices {
                     offsets.extend(ready.batch.offsets(range.clone()));
                 }
                 return view(py, offsets.into()).map(Bound::unbind);
             }
             self.demand.want_objects();
-            let list = self.list(py, |ready, record| {
-                let (column, wide) = (column(ready, which), ready.wide()[which]);
-                checked(py, cell(py, &mut Fresh, &ready.batch, column, wide, record))
-            });
+            let list =
+                self.list(py, |ready, record| cell(py, &ready.batch, ready.column(which), record));
             Ok(list?.into_any().unbind())
         });
         Ok(made?.bind(py))
     }
 
     fn numpy<'py>(&self, py: Python<'py>, which: usize) -> PyResult<Bound<'py, PyAny>> {
-        if let (Layout::Fixed(length), VALUE) = (&self.demand.format.input.spec.layout, which) {
+        if let Layout::Fixed(length) = &self.demand.format.input.spec.layout
+            && which == self.last()
+        {
             return view(py, self.fixed_rows(length.0))?
                 .call_method1("reshape", (self.__len__(), length.0));
         }
         let (numpy, objects) = (py.import("numpy")?, self.objects(py, which)?);
-        let mut types = self.pieces.iter().map(|(ready, _)| column(ready, which).arrow_type());
+        let mut types = self.slices.iter().map(|(ready, _)| ready.column(which).0.arrow_type());
         let first = types.next().filter(|first| types.all(|other| other == *first));
         let name = match first.unwrap_or(DataType::Null) {
             _ if !objects.is_instance_of::<PyList>() => return Ok(objects.clone()),
@@ -109,8 +91,8 @@ impl Batch {
     }
 
     fn refuse_surrogates(&self, which: usize) -> Result<()> {
-        for (ready, range) in &self.pieces {
-            if let Column::Strings(strings) = column(ready, which) {
+        for (ready, range) in &self.slices {
+            if let Column::Strings(strings) = ready.column(which).0 {
                 ready.batch.refuse_surrogates(strings, range.clone()).in_file(&ready.file.path)?;
             }
         }
@@ -118,7 +100,7 @@ impl Batch {
     }
 
     fn fixed_rows(&self, length: usize) -> ScalarBuffer<u8> {
-        let rows = self.pieces.iter().filter_map(|(ready, range)| match &ready.batch.value {
+        let rows = self.slices.iter().filter_map(|(ready, range)| match ready.batch.values() {
             Column::Strings(records) => {
                 let start = records.range(range.start).start;
                 Some(records.data().slice(start..start + range.len() * length))
@@ -134,10 +116,10 @@ impl Batch {
     fn struct_array(&self) -> Result<StructArray> {
         let columns = self.demand.want_arrow()?;
         let joined = columns.schema.fields().iter().enumerate().map(|(at, field)| {
-            let slice = |(ready, range): &Piece| {
+            let slice = |(ready, range): &Slice| {
                 Ok(ready.arrays(columns)?[at].slice(range.start, range.len()))
             };
-            let array = concatenated(self.pieces.iter().map(slice).collect::<Result<_>>()?)?;
+            let array = concatenated(self.slices.iter().map(slice).collect::<Result<_>>()?)?;
             Ok((Field::new(field.name(), array.data_type().clone(), true).into(), array))
         });
         Ok(joined.collect::<Result<Vec<_>>>()?.into())
@@ -147,7 +129,7 @@ impl Batch {
 #[pymethods]
 impl Batch {
     fn __len__(&self) -> usize {
-        self.pieces.iter().map(|(_, range)| range.len()).sum()
+        self.slices.iter().map(|(_, range)| range.len()).sum()
     }
 
     fn __repr__(&self) -> String {
@@ -158,7 +140,7 @@ impl Batch {
         self.demand.want_objects();
         let records = self.list(py, |ready, record| {
             let path = self.demand.format.with_path.then(|| path_object(py, &ready.file.path));
-            objects::record(py, &ready.batch, ready.wide(), path.as_ref(), record)
+            objects::record(py, &ready.batch, &ready.wide, path.as_ref(), record)
         });
         records?.try_iter()
     }
@@ -174,27 +156,27 @@ impl Batch {
     /// Each record's file, for a format made by `with_path()`; otherwise `None`.
     #[getter]
     fn paths<'py>(&self, py: Python<'py>) -> Option<Vec<Bound<'py, pyo3::types::PyString>>> {
-        let repeated = |(ready, range): &Piece| {
+        let repeated = |(ready, range): &Slice| {
             std::iter::repeat_n(path_object(py, &ready.file.path), range.len())
         };
-        self.demand.format.with_path.then(|| self.pieces.iter().flat_map(repeated).collect())
+        self.demand.format.with_path.then(|| self.slices.iter().flat_map(repeated).collect())
     }
 
     /// A read-only NumPy `int64` array when the keys are offsets, otherwise a list.
     #[getter]
     fn keys<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyAny>> {
-        self.objects(py, KEY)
+        self.objects(py, 0)
     }
 
     /// The values, as a list.
     #[getter]
     fn values<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyAny>> {
-        self.objects(py, VALUE)
+        self.objects(py, self.last())
     }
 
     /// The keys and the values as arrays: `StringDType` for text, rows of `uint8` for fixed records.
     fn to_numpy<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
-        Ok((self.numpy(py, KEY)?, self.numpy(py, VALUE)?))
+        Ok((self.numpy(py, 0)?, self.numpy(py, self.last())?))
     }
 
     #[pyo3(signature = (requested_schema = None))]

@@ -13,11 +13,11 @@ use serde::{Deserialize, Serialize};
 use super::arrow::{self, ArrowStream};
 use super::decoded::DecodedFile;
 use super::format::{Format, state_from_python};
-use super::options::{self, Kind, integer};
 use super::paths::{local_path, typed_paths};
 use super::reader::RecordReader;
+use super::skipped::warn_of_skipped;
 use super::split::{CombineFileSplit, FileSplit};
-use super::warn_of_skipped;
+use crate::bindings::options::{self, Kind, integer};
 use crate::bindings::released::released;
 use crate::error::{Error, Result};
 use crate::input::{DecodedBytes, Input, Learnt};
@@ -215,6 +215,11 @@ impl Files {
     #[getter]
     fn length(&self) -> u64 {
         self.format.input.length
+    }
+
+    #[getter]
+    fn reader_bytes(&self) -> usize {
+        self.format.input.reader_bytes()
     }
 
     #[getter]

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 
-use super::options::Kind;
 use super::split::chunks_of;
+use crate::bindings::options::Kind;
 use crate::bindings::released::released;
 use crate::input::{Input, State};
 
@@ -24,11 +24,10 @@ impl Format {
 
     pub fn columns(&self) -> Vec<&'static str> {
         let names = match self.kind {
-            Kind::KeyValueText | Kind::SequenceFile | Kind::Bytes => ["path", "key", "value"],
-            Kind::FixedLength => ["path", "offset", "record"],
-            _ => ["path", "offset", "line"],
+            Kind::Bytes => vec!["key", "value"],
+            _ => self.input.spec.layout.column_names(),
         };
-        names[usize::from(!self.with_path)..].into()
+        self.with_path.then_some("path").into_iter().chain(names).collect()
     }
 
     pub fn of_split(&self, split: &Bound<'_, PyAny>) -> PyResult<Self> {

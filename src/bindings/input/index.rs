@@ -7,9 +7,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList};
 
 use super::files::Files;
+use super::objects;
 use super::paths::local_path;
-use super::reader::path_object;
-use super::{objects, warn_of_skipped};
+use super::paths::path_object;
+use super::skipped::warn_of_skipped;
 use crate::bindings::released::released;
 use crate::input::{Index, Picks};
 
@@ -72,7 +73,7 @@ impl RecordIndex {
             return self.take(PyList::new(py, [number])?.as_any())?.get_item(0);
         };
         let path = self.files.get().format.with_path.then(|| path_object(py, &file.path));
-        objects::record(py, &batch, [None; 2], path.as_ref(), 0)
+        objects::record(py, &batch, &[], path.as_ref(), 0)
     }
 
     fn take<'py>(&self, indices: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
@@ -94,7 +95,7 @@ impl RecordIndex {
                 for (record, same) in records.into_iter().zip(&mut requests) {
                     for &(_, place) in same {
                         answer[place] =
-                            Some(objects::record(py, &batch, [None; 2], path.as_ref(), record)?);
+                            Some(objects::record(py, &batch, &[], path.as_ref(), record)?);
                     }
                 }
             }

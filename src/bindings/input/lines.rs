@@ -2,39 +2,34 @@
 
 use std::io::Write;
 
-use crate::batch::{Batch, Column, Content, unescaped};
-use crate::record::value::Value;
-use crate::record::writable::Writable;
+use crate::batch::{Batch, Column, Content, typed_value, unescaped};
+use crate::error::Result;
 
-/// Appends a line for each record: the path if given, the key unless it is an offset, the value.
-pub fn print(batch: &Batch, path: Option<&[u8]>, out: &mut Vec<u8>) {
+/// Appends a line for each record: the path if given, and each column but the offset.
+pub fn print(batch: &Batch, path: Option<&[u8]>, out: &mut Vec<u8>) -> Result<()> {
     for record in 0..batch.len() {
         if let Some(path) = path {
             out.extend_from_slice(path);
             out.push(b'\t');
         }
-        if !matches!(batch.key, Column::Offsets) {
-            print_cell(&batch.key, record, out);
-            out.push(b'\t');
-        }
-        print_cell(&batch.value, record, out);
+        let mut shown = batch.columns.iter().filter(|column| !matches!(column, Column::Offsets));
+        shown.try_for_each(|column| print_cell(column, record, out).map(|()| out.push(b'\t')))?;
+        out.pop();
         out.push(b'\n');
     }
+    Ok(())
 }
 
 #[inline]
-fn print_cell(column: &Column, record: usize, out: &mut Vec<u8>) {
-    let value = match column {
+fn print_cell(column: &Column, record: usize, out: &mut Vec<u8>) -> Result<()> {
+    match column {
         Column::Strings(strings) if strings.content() == Content::Surrogates => {
-            return out.extend(unescaped(strings.get(record)));
+            out.extend(unescaped(strings.get(record)));
         }
-        Column::Strings(strings) => return out.extend_from_slice(strings.get(record)),
-        Column::Nested(maps) => &maps[record],
-        Column::Integers(values, Writable::Boolean) => &Value::Boolean(values[record] != 0),
-        Column::Integers(values, _) => &Value::Integer(values[record]),
-        Column::Floats(values, Writable::Float) => &Value::Float(values[record] as f32),
-        Column::Floats(values, _) => &Value::Double(values[record]),
-        Column::Offsets | Column::Nulls => &Value::Null,
-    };
-    write!(out, "{value}").expect("a Vec takes any bytes");
+        Column::Strings(strings) => out.extend_from_slice(strings.get(record)),
+        Column::Dynamic(maps) => write!(out, "{}", maps[record])?,
+        Column::Typed(array) => write!(out, "{}", typed_value(array, record)?)?,
+        Column::Offsets => {}
+    }
+    Ok(())
 }

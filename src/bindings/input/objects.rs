@@ -1,85 +1,46 @@
-//! One cell of a batch as a Python object.
-
-use std::ops::Range;
+//! A batch's cells and records as Python objects, through safe PyO3 wherever `cpython` cannot help.
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
 
-use super::raw::{self, Made};
-use super::wide::{Narrowest, Wide};
-use crate::batch::{Batch, Column, Content};
+use crate::batch::{Batch, Column, Content, typed_value};
+use crate::bindings::cpython::{Fresh, KnownLayouts, Wide, plain_cell};
 use crate::record::value::Value;
-use crate::record::writable::Writable;
 
-/// Where the commonest objects come from. A string is a range of a buffer, in its narrowest form.
-pub trait Maker {
-    fn offset<'py>(&mut self, py: Python<'py>, value: i64) -> Made<'py>;
-    fn ascii<'py>(&mut self, py: Python<'py>, text: &[u8], range: Range<usize>) -> Made<'py>;
-    fn ucs2<'py>(&mut self, py: Python<'py>, text: &[u16], range: Range<usize>) -> Made<'py>;
-}
-
-/// Makes each object anew.
-pub struct Fresh;
-
-impl Maker for Fresh {
-    #[inline(always)]
-    fn offset<'py>(&mut self, py: Python<'py>, value: i64) -> Made<'py> {
-        raw::integer(py, value)
-    }
-
-    #[inline(always)]
-    fn ascii<'py>(&mut self, py: Python<'py>, text: &[u8], range: Range<usize>) -> Made<'py> {
-        raw::string::<_, 0x7f>(py, &text[range])
-    }
-
-    #[inline(always)]
-    fn ucs2<'py>(&mut self, py: Python<'py>, text: &[u16], range: Range<usize>) -> Made<'py> {
-        raw::string::<_, 0xffff>(py, &text[range])
-    }
-}
-
-/// Runs no Python code, and makes nothing that holds other objects, unless `column` is nested.
+/// `wide` is of this very column, if it has been made.
 #[inline(always)]
 pub fn cell<'py>(
     py: Python<'py>,
-    maker: &mut impl Maker,
     batch: &Batch,
-    column: &Column,
-    wide: Option<&Wide>,
+    column: (&Column, Option<&Wide>),
     record: usize,
-) -> Made<'py> {
-    let strings = match column {
-        Column::Offsets => return maker.offset(py, batch.offset(record) as i64),
-        Column::Strings(strings) => strings,
-        _ => return rarer_cell(py, column, record),
-    };
-    let narrowest = match (strings.content(), wide) {
-        (Content::Ascii, _) => Narrowest::Ascii,
-        (_, Some(wide)) => wide.get(record),
-        (Content::Binary, _) => return raw::bytes(py, strings.get(record)),
-        _ => return raw::decoded(py, strings.get(record)),
-    };
-    match narrowest {
-        Narrowest::Ascii => maker.ascii(py, strings.data(), strings.range(record)),
-        Narrowest::Ucs2(text, range) => maker.ucs2(py, text, range),
-        Narrowest::Latin1(units) => raw::string::<_, 0xff>(py, units),
-        Narrowest::Ucs4(units) => raw::string::<_, 0x10ffff>(py, units),
+) -> PyResult<Bound<'py, PyAny>> {
+    let quick = |known| plain_cell((py, known), &mut Fresh, batch, column, record);
+    match KnownLayouts::get().and_then(quick) {
+        Some(made) => made.ok_or_else(|| PyErr::fetch(py)),
+        None => safe_cell(py, batch, column.0, record),
     }
 }
 
 #[inline(never)]
-fn rarer_cell<'py>(py: Python<'py>, column: &Column, record: usize) -> Made<'py> {
+pub fn safe_cell<'py>(
+    py: Python<'py>,
+    batch: &Batch,
+    column: &Column,
+    record: usize,
+) -> PyResult<Bound<'py, PyAny>> {
     match column {
-        Column::Integers(values, Writable::Boolean) => {
-            Some(PyBool::new(py, values[record] != 0).to_owned().into_any())
-        }
-        Column::Integers(values, _) => raw::integer(py, values[record]),
-        Column::Floats(values, _) => Some(PyFloat::new(py, values[record]).into_any()),
-        Column::Nested(maps) => {
-            object(py, &maps[record], false).map_err(|error| error.restore(py)).ok()
-        }
-        _ => Some(py.None().into_bound(py)),
+        Column::Offsets => batch.offset(record).into_bound_py_any(py),
+        Column::Strings(strings) => match (strings.content(), strings.get(record)) {
+            (Content::Binary, bytes) => Ok(PyBytes::new(py, bytes).into_any()),
+            (Content::Surrogates, text) => {
+                PyBytes::new(py, text).call_method1("decode", ("utf-8", "surrogatepass"))
+            }
+            (_, text) => PyString::from_bytes(py, text).map(Bound::into_any),
+        },
+        Column::Typed(array) => object(py, &typed_value(array, record)?, false),
+        Column::Dynamic(maps) => object(py, &maps[record], false),
     }
 }
 
@@ -112,22 +73,22 @@ fn object<'py>(py: Python<'py>, value: &Value, is_key: bool) -> PyResult<Bound<'
     }
 }
 
-pub fn checked<'py>(py: Python<'py>, made: Made<'py>) -> PyResult<Bound<'py, PyAny>> {
-    made.ok_or_else(|| PyErr::fetch(py))
-}
-
-/// A whole record, by PyO3's checked calls.
+/// A whole record: the path if given, then each column. `wide` has those that are made, in order.
 pub fn record<'py>(
     py: Python<'py>,
     batch: &Batch,
-    wide: [Option<&Wide>; 2],
+    wide: &[Option<Wide>],
     path: Option<&Bound<'py, PyString>>,
     record: usize,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let key = checked(py, cell(py, &mut Fresh, batch, &batch.key, wide[0], record))?;
-    let value = checked(py, cell(py, &mut Fresh, batch, &batch.value, wide[1], record))?;
-    match path {
-        Some(path) => (path, key, value).into_bound_py_any(py),
-        None => (key, value).into_bound_py_any(py),
+    let cell_at = |at: usize| {
+        cell(py, batch, (&batch.columns[at], wide.get(at).and_then(Option::as_ref)), record)
+    };
+    if path.is_none() && batch.columns.len() == 2 {
+        // The usual record needs no list of its cells.
+        return (cell_at(0)?, cell_at(1)?).into_bound_py_any(py);
     }
+    let path = path.map(|path| Ok(path.clone().into_any()));
+    let cells = path.into_iter().chain((0..batch.columns.len()).map(cell_at));
+    PyTuple::new(py, cells.collect::<PyResult<Vec<_>>>()?).map(Bound::into_any)
 }

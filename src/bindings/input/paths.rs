@@ -46,3 +46,8 @@ pub fn local_path(typed: PathBuf) -> Result<PathBuf> {
 pub fn scheme_of(path: OsString) -> Option<String> {
     scheme(&path).map(Into::into)
 }
+
+pub fn path_object<'py>(py: Python<'py>, path: &std::ffi::OsStr) -> Bound<'py, PyString> {
+    let Ok(path) = path.into_pyobject(py);
+    path
+}

@@ -2,28 +2,27 @@
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
-use std::ops::Range;
-use std::sync::{Arc, Mutex, TryLockError};
+use std::sync::{Arc, Mutex, OnceLock, TryLockError};
 use std::time::Duration;
 
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString, PyTuple};
 
-use super::batch::{Batch, Batches};
+use super::batch::Batch;
 use super::format::{Format, state_from_python};
-use super::objects::{self, cell};
-use super::raw::{self, GilCell, Made};
-use super::ready::{Demand, Ready};
-use super::recycle::{Cells, Emptied, Tuples};
-use super::{lines, warn_of_skipped};
+use super::lines;
+use super::objects;
+use super::paths::path_object;
+use super::ready::{Demand, Ready, Slice};
+use super::skipped::warn_of_skipped;
 use crate::batch::{Column, Position};
+use crate::bindings::cpython::{
+    Cells, Emptied, FastNext, GilCell, KnownLayouts, Made, Tuples, new_tuple, plain_cell,
+};
 use crate::bindings::released::released;
-use crate::input::{Bookmark, Delivery, Place, Scan};
+use crate::input::{Delivery, InputPosition, ResumePoint, Scan};
 use crate::parallel::process_id;
-
-/// Some consecutive records of a ready batch.
-pub type Piece = (Arc<Ready>, Range<usize>);
 
 /// An iterator over records, and a context manager that closes it.
 ///
@@ -43,7 +42,7 @@ struct Cursor {
     /// The delivery that the last record came from, of which `next` records are handed over.
     current: Option<Delivery<Arc<Ready>>>,
     next: usize,
-    /// Up to here, records of `current` need no checks. Maps, which hold objects, always do.
+    /// Up to here, records of `current` need no checks: they are pairs that hold no containers.
     at_hand: usize,
     path: Option<Py<PyString>>,
     tuples: Tuples,
@@ -51,7 +50,7 @@ struct Cursor {
     /// Deliveries after `current`, none of them empty, and their number of records.
     queue: VecDeque<Delivery<Arc<Ready>>>,
     queued: usize,
-    start: Place,
+    start: ResumePoint,
     bytes_before_current: u64,
     skipped: u64,
     scan_ended: bool,
@@ -72,13 +71,16 @@ impl Cursor {
     }
 
     /// Hands over up to `most` records, which must be at least 1, from one delivery.
-    fn take(&mut self, py: Python<'_>, most: usize, with_path: bool) -> Option<Piece> {
+    fn take(&mut self, py: Python<'_>, most: usize, with_path: bool) -> Option<Slice> {
         if self.buffered() > 0 && self.left_in_current() == 0 {
             let delivery = self.queue.pop_front()?;
             let Ready { batch, file, .. } = &*delivery.value;
-            let is_nested =
-                [&batch.key, &batch.value].iter().any(|column| matches!(column, Column::Nested(_)));
-            (self.next, self.at_hand) = (0, if is_nested { 0 } else { batch.len() });
+            let is_flat = |column: &Column| match column {
+                Column::Typed(array) => !array.data_type().is_nested(),
+                other => !matches!(other, Column::Dynamic(_)),
+            };
+            let is_flat_pair = batch.columns.len() == 2 && batch.columns.iter().all(is_flat);
+            (self.next, self.at_hand) = (0, if is_flat_pair { batch.len() } else { 0 });
             self.queued -= batch.len();
             self.path = with_path.then(|| path_object(py, &file.path).unbind());
             if let Some(earlier) = self.current.replace(delivery) {
@@ -91,40 +93,10 @@ impl Cursor {
     }
 }
 
-pub fn path_object<'py>(py: Python<'py>, path: &std::ffi::OsStr) -> Bound<'py, PyString> {
-    let Ok(path) = path.into_pyobject(py);
-    path
-}
-
 impl RecordReader {
     pub fn new(format: Format) -> Self {
         let (demand, cursor) = (Arc::new(Demand::new(format)), GilCell::new(Cursor::default()));
         Self { demand, cursor, scan: Mutex::new(None), process: process_id() }
-    }
-
-    /// The next record if it is already here and plain; otherwise `__next__` must do the work.
-    #[inline(always)]
-    pub fn next_at_hand<'py>(&'py self, py: Python<'py>) -> Option<Made<'py>> {
-        let mut guard = self.cursor.get(py);
-        let cursor = &mut *guard;
-        let record = cursor.next;
-        let ready = &*cursor.current.as_ref().filter(|_| record < cursor.at_hand)?.value;
-        let (batch, [wide_key, wide_value]) = (&ready.batch, ready.wide());
-        let (spare, [keys, values]) = (cursor.tuples.emptied(py), &mut cursor.cells);
-        let Some(key) = cell(py, keys, batch, &batch.key, wide_key, record) else {
-            return Some(None);
-        };
-        let Some(value) = cell(py, values, batch, &batch.value, wide_value, record) else {
-            return Some(None);
-        };
-        cursor.next += 1;
-        Some(match &cursor.path {
-            None => self.tuple(guard, spare, [key, value]),
-            Some(path) => {
-                let path = path.bind(py).clone().into_any();
-                self.tuple(guard, spare, [path, key, value])
-            }
-        })
     }
 
     #[inline(always)]
@@ -138,7 +110,7 @@ impl RecordReader {
             return Some(spare.fill(items));
         }
         drop(cursor);
-        let tuple = raw::new_tuple(items)?;
+        let tuple = new_tuple(items)?;
         self.cursor.get(tuple.py()).tuples.keep(&tuple, N);
         Some(tuple)
     }
@@ -219,22 +191,86 @@ impl RecordReader {
     }
 
     /// The next `size` records, or one delivery's worth. Those before a fault come before it.
-    pub fn pieces(&self, py: Python<'_>, size: Option<usize>) -> PyResult<Vec<Piece>> {
+    pub fn slices(&self, py: Python<'_>, size: Option<usize>) -> PyResult<Vec<Slice>> {
         self.fill(py, size.unwrap_or(1))?;
-        let (mut cursor, mut pieces) = (self.cursor.get(py), Vec::new());
+        let (mut cursor, mut slices) = (self.cursor.get(py), Vec::new());
         let mut left = size.unwrap_or(usize::MAX);
         while left > 0
-            && let Some(piece) = cursor.take(py, left, self.demand.format.with_path)
+            && let Some(slice) = cursor.take(py, left, self.demand.format.with_path)
         {
-            left = if size.is_some() { left - piece.1.len() } else { 0 };
-            pieces.push(piece);
+            left = if size.is_some() { left - slice.1.len() } else { 0 };
+            slices.push(slice);
         }
-        Ok(pieces)
+        Ok(slices)
     }
 
     pub fn next_batch(&self, py: Python<'_>, size: Option<usize>) -> PyResult<Option<Batch>> {
-        let pieces = self.pieces(py, size)?;
-        Ok((!pieces.is_empty()).then(|| Batch::new(pieces, self.demand.clone())))
+        let slices = self.slices(py, size)?;
+        Ok((!slices.is_empty()).then(|| Batch::new(slices, self.demand.clone())))
+    }
+}
+
+impl FastNext for RecordReader {
+    fn checked_next() -> &'static OnceLock<pyo3::ffi::iternextfunc> {
+        static CHECKED: OnceLock<pyo3::ffi::iternextfunc> = OnceLock::new();
+        &CHECKED
+    }
+
+    #[inline(always)]
+    fn next_at_hand<'py>(&'py self, py: Python<'py>, known: KnownLayouts) -> Option<Made<'py>> {
+        let mut guard = self.cursor.get(py);
+        let cursor = &mut *guard;
+        let record = cursor.next;
+        let ready = &*cursor.current.as_ref().filter(|_| record < cursor.at_hand)?.value;
+        let (spare, [keys, values]) = (cursor.tuples.emptied(py), &mut cursor.cells);
+        let Some(key) = flat_cell((py, known), keys, ready, 0, record) else { return Some(None) };
+        let Some(value) = flat_cell((py, known), values, ready, 1, record) else {
+            return Some(None);
+        };
+        cursor.next += 1;
+        Some(match &cursor.path {
+            None => self.tuple(guard, spare, [key, value]),
+            Some(path) => {
+                let path = path.bind(py).clone().into_any();
+                self.tuple(guard, spare, [path, key, value])
+            }
+        })
+    }
+}
+
+/// A cell that holds no other object, so that making it runs no Python code.
+#[inline(always)]
+fn flat_cell<'py>(
+    token: (Python<'py>, KnownLayouts),
+    cells: &mut Cells,
+    ready: &Ready,
+    at: usize,
+    record: usize,
+) -> Made<'py> {
+    let (py, column) = (token.0, ready.column(at));
+    match plain_cell(token, cells, &ready.batch, column, record) {
+        Some(made) => made,
+        None => objects::safe_cell(py, &ready.batch, column.0, record)
+            .map_err(|error| error.restore(py))
+            .ok(),
+    }
+}
+
+/// An iterator of batches, which takes its records from a reader.
+#[pyclass(frozen, module = "mrformats._native")]
+struct Batches {
+    reader: Py<RecordReader>,
+    size: Option<usize>,
+}
+
+#[pymethods]
+impl Batches {
+    fn __iter__(slf: Bound<'_, Self>) -> Bound<'_, Self> {
+        slf
+    }
+
+    fn __next__(&self, py: Python<'_>) -> PyResult<Option<Batch>> {
+        self.reader.get().next_batch(py, self.size)
     }
 }
 
@@ -246,9 +282,9 @@ impl RecordReader {
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         self.demand.want_objects();
-        let Some((ready, range)) = self.pieces(py, Some(1))?.pop() else { return Ok(None) };
+        let Some((ready, range)) = self.slices(py, Some(1))?.pop() else { return Ok(None) };
         let path = self.demand.format.with_path.then(|| path_object(py, &ready.file.path));
-        objects::record(py, &ready.batch, ready.wide(), path.as_ref(), range.start).map(Some)
+        objects::record(py, &ready.batch, &ready.wide, path.as_ref(), range.start).map(Some)
     }
 
     fn __enter__(slf: Bound<'_, Self>) -> Bound<'_, Self> {
@@ -310,7 +346,7 @@ impl RecordReader {
         let bookmark = match &cursor.current {
             // A growing file may have more by the time this is loaded.
             _ if cursor.exhausted() && !input.spec.growing => {
-                Bookmark { segment: input.segments.len(), position: None }
+                InputPosition { segment: input.segments.len(), position: None }
             }
             None => cursor.start.bookmark,
             Some(Delivery { value, segment, anchor, .. }) => {
@@ -318,7 +354,7 @@ impl RecordReader {
                 let before = value.batch.position_before(known);
                 let position =
                     Position { skip: before.skip + cursor.next - known, anchor: *anchor, ..before };
-                Bookmark { segment: *segment, position: Some(position) }
+                InputPosition { segment: *segment, position: Some(position) }
             }
         };
         let mut growth = cursor.start.growth.clone();
@@ -326,7 +362,7 @@ impl RecordReader {
             growth.note_last(&current.value.batch, cursor.next - 1);
         }
         drop(cursor);
-        let state = input.state(Place { bookmark, growth })?;
+        let state = input.state(ResumePoint { bookmark, growth })?;
         py.import("json")?.call_method1("loads", (state.to_json(),))
     }
 
@@ -334,7 +370,7 @@ impl RecordReader {
     fn load_state_dict(&self, state: &Bound<'_, PyAny>) -> PyResult<()> {
         let input = &self.demand.format.input;
         let saved = state_from_python(state)?;
-        let start = released(state.py(), || input.place(&saved))?;
+        let start = released(state.py(), || input.resume_point(&saved))?;
         let unstarted = self.scan.try_lock().is_ok_and(|scan| scan.is_none());
         let mut cursor = self.cursor.get(state.py());
         if !unstarted || cursor.scan_ended || cursor.closed {
@@ -363,9 +399,9 @@ impl RecordReader {
     /// Writes each remaining record to a binary file as one line.
     fn _write_lines(&self, file: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, mut text) = (file.py(), Vec::new());
-        while let Some((ready, range)) = self.pieces(py, None)?.pop() {
+        while let Some((ready, range)) = self.slices(py, None)?.pop() {
             let path = self.demand.format.with_path.then(|| ready.file.path.as_encoded_bytes());
-            lines::print(&ready.batch.slice(range), path, &mut text);
+            lines::print(&ready.batch.slice(range), path, &mut text)?;
             file.call_method1("write", (PyBytes::new(py, &text),))?;
             text.clear();
         }

@@ -1,5 +1,6 @@
 //! Batches made ready, on the workers, for whichever form the user turns out to ask for.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -7,10 +8,10 @@ use arrow_array::ArrayRef;
 
 use super::arrow::Columns;
 use super::format::Format;
-use super::wide::Wide;
 use crate::batch::{Batch, Column};
+use crate::bindings::cpython::{KnownLayouts, Wide};
 use crate::error::Result;
-use crate::input::Digest;
+use crate::input::Consumer;
 use crate::storage::FileInfo;
 
 /// What one reader's user has asked for so far.
@@ -23,9 +24,13 @@ pub struct Demand {
 pub struct Ready {
     pub batch: Batch,
     pub file: Arc<FileInfo>,
-    wide: [Option<Wide>; 2],
+    /// For each column, its text in the forms that CPython stores.
+    pub wide: Vec<Option<Wide>>,
     arrays: OnceLock<Result<Vec<ArrayRef>>>,
 }
+
+/// Some consecutive records of a ready batch.
+pub type Slice = (Arc<Ready>, Range<usize>);
 
 impl Demand {
     pub fn new(format: Format) -> Self {
@@ -45,22 +50,21 @@ impl Demand {
     }
 }
 
-impl Digest for Demand {
+impl Consumer for Demand {
     type Output = Arc<Ready>;
 
-    fn digest(&self, batch: Batch, file: &Arc<FileInfo>) -> (Arc<Ready>, usize) {
-        let widen = |column: &Column, sibling: Option<&Wide>| match column {
-            Column::Strings(strings) if self.objects.load(Ordering::Relaxed) => {
-                Wide::new(strings, sibling)
-            }
-            _ => None,
-        };
-        let key = widen(&batch.key, None);
-        let value = widen(&batch.value, key.as_ref());
-        let mut weight =
-            batch.weight() + [&key, &value].into_iter().flatten().map(Wide::weight).sum::<usize>();
-        let ready =
-            Ready { batch, file: file.clone(), wide: [key, value], arrays: OnceLock::new() };
+    fn consume(&self, batch: Batch, file: &Arc<FileInfo>) -> (Arc<Ready>, usize) {
+        let widens = self.objects.load(Ordering::Relaxed) && KnownLayouts::get().is_some();
+        let mut wide = Vec::<Option<Wide>>::with_capacity(batch.columns.len());
+        for column in &batch.columns {
+            let sibling = wide.last().and_then(Option::as_ref);
+            wide.push(match column {
+                Column::Strings(strings) if widens => Wide::new(strings, sibling),
+                _ => None,
+            });
+        }
+        let mut weight = batch.weight() + wide.iter().flatten().map(Wide::weight).sum::<usize>();
+        let ready = Ready { batch, file: file.clone(), wide, arrays: OnceLock::new() };
         if let Some(Ok(arrays)) = self.arrow.get().map(|columns| ready.arrays(columns)) {
             weight += arrays.iter().map(|array| array.get_buffer_memory_size()).sum::<usize>();
         }
@@ -70,8 +74,8 @@ impl Digest for Demand {
 
 impl Ready {
     #[inline(always)]
-    pub fn wide(&self) -> [Option<&Wide>; 2] {
-        [self.wide[0].as_ref(), self.wide[1].as_ref()]
+    pub fn column(&self, at: usize) -> (&Column, Option<&Wide>) {
+        (&self.batch.columns[at], self.wide[at].as_ref())
     }
 
     pub fn arrays(&self, columns: &Columns) -> Result<&[ArrayRef]> {

@@ -9,8 +9,8 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyTuple, PyType};
 
-use super::options::{integer, size};
-use super::reader::path_object;
+use super::paths::path_object;
+use crate::bindings::options::{integer, size};
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::{Input, MOST_SPLITS};
 use crate::split::{self, Segment};

@@ -3,14 +3,13 @@
 mod folders;
 mod lossy;
 mod stream;
-mod utf8;
 mod values;
 mod writer;
 
 use pyo3::prelude::*;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<writer::Layout>()?;
+    module.add_class::<writer::Encoder>()?;
     module.add_class::<writer::PartWriter>()?;
     module.add_class::<folders::FileLock>()?;
     module.add_function(wrap_pyfunction!(folders::resolve_output, module)?)?;

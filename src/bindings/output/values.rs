@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyByteArray, PyBytes, PyDict, PyFloat, PyInt, PyMemoryView, PyString};
 
 use super::lossy::TextCheck;
-use super::utf8::utf8;
+use crate::bindings::cpython::utf8;
 use crate::output::{MapBuilder, Refusal, Value};
 
 /// Deeper than any real map, and far from the end of the stack.

@@ -21,10 +21,10 @@ const RECORDS_BETWEEN_CHECKS: u64 = 1 << 16;
 
 /// How records become the bytes of a file.
 #[pyclass(frozen, module = "mrformats._native")]
-pub struct Layout(output::Layout);
+pub struct Encoder(output::Encoder);
 
 #[pymethods]
-impl Layout {
+impl Encoder {
     #[staticmethod]
     fn text(
         separator: &[u8],
@@ -32,13 +32,13 @@ impl Layout {
         compression: Option<&str>,
         level: Option<i32>,
     ) -> PyResult<Self> {
-        Ok(Self(output::Layout::text(separator, validate, compression, level)?))
+        Ok(Self(output::Encoder::text(separator, validate, compression, level)?))
     }
 
     /// Each record is `(None, bytes)`, and the bytes are written as they are.
     #[staticmethod]
     fn raw(compression: Option<&str>, level: Option<i32>) -> PyResult<Self> {
-        Ok(Self(output::Layout::raw(compression, level)?))
+        Ok(Self(output::Encoder::raw(compression, level)?))
     }
 
     #[staticmethod]
@@ -51,7 +51,13 @@ impl Layout {
         level: Option<i32>,
     ) -> PyResult<Self> {
         let classes = [key_class, value_class];
-        Ok(Self(output::Layout::sequence(classes, metadata, compression_type, compression, level)?))
+        Ok(Self(output::Encoder::sequence(
+            classes,
+            metadata,
+            compression_type,
+            compression,
+            level,
+        )?))
     }
 }
 
@@ -80,7 +86,7 @@ struct Open {
 impl PartWriter {
     #[new]
     fn new(
-        layout: &Layout,
+        encoder: &Encoder,
         output: OsString,
         folder: OsString,
         task: u64,
@@ -91,11 +97,11 @@ impl PartWriter {
         let store = Storage::new(storage_options)?.store(&folder)?;
         let destination = Destination { store, folder, task };
         let mut parts =
-            output::PartWriter::new(destination, layout.0.clone(), Workers::new(threads));
+            output::PartWriter::new(destination, encoder.0.clone(), Workers::new(threads));
         if !named {
             parts.add_part("part");
         }
-        let as_text = layout.0.is_text().then(TextCheck::default);
+        let as_text = encoder.0.is_text().then(TextCheck::default);
         let open = Open { parts, as_text, written: 0, scratch: Default::default() };
         Ok(Self { open: Turns::new(Some(open)), output: output.display().to_string(), named })
     }

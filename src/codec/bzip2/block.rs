@@ -7,7 +7,7 @@ use mibz2::bits::Bits;
 use mibz2::block::{END_MAGIC, Item, Symbols, read_item};
 use mibz2::{ErrorKind, Kernels, crc, rle};
 
-use super::column::Column;
+use super::column::LastColumn;
 use super::markers::{MARKER_BITS, bits_at};
 use super::walk::Walk;
 use crate::parallel::Spares;
@@ -32,7 +32,7 @@ pub struct Block {
 #[derive(Default)]
 struct Scratch {
     symbols: Vec<u16>,
-    column: Column,
+    column: LastColumn,
     walk: Walk,
 }
 

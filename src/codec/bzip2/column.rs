@@ -32,20 +32,20 @@ static MOVES: [[[[u8; 16]; 2]; 2]; FRONT] = {
     moves
 };
 
-pub struct Column {
+pub struct LastColumn {
     rows: Box<[u32; ROWS]>,
     length: usize,
     /// For each byte, how many smaller ones there are.
     smaller: [u32; 256],
 }
 
-impl Default for Column {
+impl Default for LastColumn {
     fn default() -> Self {
         Self { rows: bytemuck::zeroed_box(), length: 0, smaller: [0; 256] }
     }
 }
 
-impl Column {
+impl LastColumn {
     pub fn fill(&mut self, symbols: &Symbols) -> Result<(), ErrorKind> {
         let mut next_rows = std::array::from_fn(|byte| byte as u32);
         let length = simd::run(Undo { symbols, rows: &mut self.rows, next_rows: &mut next_rows });
@@ -136,7 +136,7 @@ mod tests {
 
     #[test]
     fn any_symbols_give_what_the_plain_loop_gives() {
-        let (mut random, mut ours) = (fastrand::Rng::with_seed(6), Column::default());
+        let (mut random, mut ours) = (fastrand::Rng::with_seed(6), LastColumn::default());
         for round in 0..2000 {
             let eob = random.u16(2..=257);
             let symbol = |_| {

@@ -3,7 +3,7 @@
 //! Each step is a cache miss that depends on the last, so many stretches of the text are walked at
 //! once, from rows chosen without knowing where in the text they lie. mibz2's is the plain twin.
 
-use super::column::{Column, ROWS};
+use super::column::{LastColumn, ROWS};
 use crate::simd::{self, Kernel, Simd};
 
 /// How many stretches are walked at once.
@@ -37,7 +37,7 @@ impl Default for Walk {
 
 impl Walk {
     /// The block's text, with its runs still packed. `origin` must be a row of `column`.
-    pub fn text(&mut self, column: &Column, origin: u32) -> &[u8] {
+    pub fn text(&mut self, column: &LastColumn, origin: u32) -> &[u8] {
         self.stretches.clear();
         simd::run(Stretches { walk: self, column });
 
@@ -65,7 +65,7 @@ impl Walk {
 
 struct Stretches<'a> {
     walk: &'a mut Walk,
-    column: &'a Column,
+    column: &'a LastColumn,
 }
 
 impl Kernel for Stretches<'_> {
@@ -132,7 +132,7 @@ mod tests {
 
     #[test]
     fn any_text_comes_back_as_the_plain_walk_gives_it() {
-        let (mut random, mut column) = (fastrand::Rng::with_seed(8), Column::default());
+        let (mut random, mut column) = (fastrand::Rng::with_seed(8), LastColumn::default());
         let (mut walk, mut plain) = (Walk::default(), Plain::default());
         let borders = (LANES - 1) * SPACING as usize;
         let lengths = [1, 2, 300, borders, borders + 1, borders + 257, 40_000, 900_000, 7];

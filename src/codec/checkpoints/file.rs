@@ -26,7 +26,7 @@ const READ_SIZE: u64 = 1 << 20;
 
 /// Where in the index a checkpoint's history is.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Window {
+pub struct HistorySpan {
     offset: u64,
     length: u16,
 }
@@ -78,11 +78,11 @@ impl IndexWriter {
 }
 
 impl WindowWriter {
-    pub fn add(&self, history: &[u8]) -> Result<Window> {
+    pub fn add(&self, history: &[u8]) -> Result<HistorySpan> {
         let mut stored = Vec::new();
         Codec::Gzip.compress(history, Some(1), &mut stored)?;
         let mut tail = self.lock();
-        let window = Window { offset: tail.size, length: stored.len() as u16 };
+        let window = HistorySpan { offset: tail.size, length: stored.len() as u16 };
         tail.file.write_all(&stored).in_file(&self.path)?;
         tail.size += stored.len() as u64;
         tail.checksum.update(&stored);
@@ -137,7 +137,7 @@ impl IndexReader {
         self.verify(OwnFormat::HEADER_SIZE..self.footer.windows_end, self.footer.windows_checksum)
     }
 
-    pub fn read_window(&self, Window { offset, length }: Window) -> Result<Vec<u8>> {
+    pub fn read_window(&self, HistorySpan { offset, length }: HistorySpan) -> Result<Vec<u8>> {
         let end = offset.saturating_add(length.into());
         if end > self.footer.windows_end {
             return Err(self.damaged());

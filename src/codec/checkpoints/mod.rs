@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-use self::file::{Footer, IndexReader, IndexWriter, Window};
+use self::file::{Footer, HistorySpan, IndexReader, IndexWriter};
 pub(super) use self::guard::SPAN;
 use self::guard::{Guard, Recorder};
 use super::{Anchor, Codec, Start};
@@ -63,7 +63,7 @@ struct Stamp {
 #[derive(Serialize, Deserialize)]
 struct Point {
     anchor: Anchor,
-    window: Option<Window>,
+    window: Option<HistorySpan>,
 }
 
 impl Checkpoints {

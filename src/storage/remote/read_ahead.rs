@@ -64,10 +64,10 @@ pub struct RemoteFile {
 struct Opened {
     ranges: Arc<dyn Ranges>,
     sockets: Arc<Semaphore>,
-    window: Mutex<Window>,
+    window: Mutex<FetchedRanges>,
 }
 
-struct Window {
+struct FetchedRanges {
     /// In file order.
     chunks: VecDeque<Chunk>,
     strays: VecDeque<Chunk>,
@@ -112,7 +112,7 @@ impl RemoteFile {
                 false => 0..0,
             };
             let (chunks, strays) = Default::default();
-            let window = Mutex::new(Window { chunks, strays, unasked, streak: 0 });
+            let window = Mutex::new(FetchedRanges { chunks, strays, unasked, streak: 0 });
             let (ranges, sockets) = ((self.connect)()?, sockets_to_server(self.path())?);
             Ok(Unforked::new(Opened { ranges, sockets, window }))
         };
@@ -213,7 +213,7 @@ pub fn as_grown(store: &impl Store, listed: &FileInfo, access: &Access) -> Resul
 
 type Request<'a> = &'a dyn Fn(Range<u64>, Option<SemaphorePermit<'static>>) -> Result<Chunk>;
 
-impl Window {
+impl FetchedRanges {
     /// The start and the bytes of a chunk that holds the first of `wanted`.
     fn take(
         &mut self,

@@ -6,7 +6,7 @@ use arrow_array::Array;
 use libfuzzer_sys::arbitrary::{self, Arbitrary};
 use mrformats::batch::arrow::as_view;
 use mrformats::batch::{Column, Delimiter, Depth, Layout, Limits, TextLayout};
-use mrformats::input::{Bookmark, Compression, Input, Planner, Records, Spec, SplitSizes};
+use mrformats::input::{InputPosition, Compression, Input, Planner, Records, Spec, SplitSizes};
 use mrformats::record::encoding::Encoding;
 use mrformats::record::lines::RecordStart;
 use mrformats::split::Segment;
@@ -64,18 +64,19 @@ pub fn text_layout(
         foreign: None,
         separator: None,
         shared_parser: Default::default(),
+        entry: Default::default(),
     }))
 }
 
 /// The records before any fault, and whether there was none. Each batch must be valid Arrow.
-pub fn read(input: &Arc<Input>, from: Bookmark) -> (Vec<Record>, bool) {
+pub fn read(input: &Arc<Input>, from: InputPosition) -> (Vec<Record>, bool) {
     let (mut scan, mut records) = (input.scan_from(Records(Depth::Decoded).into(), from), vec![]);
     loop {
         let batch = match scan.next_delivery().map_err(blames_the_input) {
             Ok(Some(delivery)) => delivery.value,
             outcome => return (records, outcome.is_ok()),
         };
-        for (column, views) in [(&batch.key, false), (&batch.value, false), (&batch.value, true)] {
+        for (column, views) in batch.columns.iter().flat_map(|it| [(it, false), (it, true)]) {
             let own = column.arrow_type();
             let array = batch.array(column, &if views { as_view(&own) } else { own });
             if let Ok(array) = array.map_err(blames_the_input) {
@@ -83,7 +84,7 @@ pub fn read(input: &Arc<Input>, from: Bookmark) -> (Vec<Record>, bool) {
                 assert_eq!(array.len(), batch.len());
             }
         }
-        records.extend((0..batch.len()).map(|record| match &batch.value {
+        records.extend((0..batch.len()).map(|record| match batch.values() {
             Column::Strings(values) => (batch.offset(record), values.get(record).to_vec()),
             _ => (batch.offset(record), Vec::new()),
         }));
@@ -98,5 +99,5 @@ pub fn read_splits(input: &Input, borders: &[u16]) -> (Vec<Record>, bool) {
     borders.sort();
     borders.dedup();
     let splits = borders.windows(2).map(|pair| whole.part(pair[0]..pair[1])).collect();
-    read(&input.with_segments(splits).into(), Bookmark::default())
+    read(&input.with_segments(splits).into(), InputPosition::default())
 }

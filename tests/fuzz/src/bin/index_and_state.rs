@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use mrformats::batch::Position;
 use mrformats::codec::Anchor;
 use mrformats::error::Result;
-use mrformats::input::{Bookmark, Index, Input, Place, State};
+use mrformats::input::{InputPosition, Index, Input, ResumePoint, State};
 use mrformats::record::encoding::Encoding;
 use mrformats_fuzz::{Damage, Reading, blames_the_input, read, text_layout};
 use tempfile::NamedTempFile;
@@ -32,7 +32,7 @@ fn look_up(stored: Vec<u8>, wanted: [u64; 3]) -> Result<()> {
     wanted.sort();
     wanted.dedup();
     if let [first, .., last] = wanted[..] {
-        read(&index.range(first..last)?.into(), Bookmark::default());
+        read(&index.range(first..last)?.into(), InputPosition::default());
     }
     wanted.iter().for_each(|&record| drop(index.get(record)));
     let (count, mut take, mut found) = (wanted.len(), index.take(wanted)?, 0);
@@ -43,18 +43,18 @@ fn look_up(stored: Vec<u8>, wanted: [u64; 3]) -> Result<()> {
     Ok(())
 }
 
-fn resume(bookmark: Bookmark, share: Option<usize>, damage: &Damage) -> Result<()> {
+fn resume(bookmark: InputPosition, share: Option<usize>, damage: &Damage) -> Result<()> {
     let whole = &SAMPLE.input;
     let input = share.map_or(Ok(whole.clone()), |index| whole.shard(index % 2, 2).map(Arc::new))?;
-    let json = damage.apply(input.state(Place { bookmark, growth: None })?.to_json().into());
+    let json = damage.apply(input.state(ResumePoint { bookmark, growth: None })?.to_json().into());
     let state = State::from_json(&String::from_utf8_lossy(&json))?;
-    if let Ok(Place { bookmark, .. }) = input.place(&state) {
+    if let Ok(ResumePoint { bookmark, .. }) = input.resume_point(&state) {
         assert!(input.bytes_before(bookmark) <= input.length);
         read(&input, bookmark);
     }
-    let other = share.map(|index| whole.shard(1 - index % 2, 2)?.state(Place::default()));
+    let other = share.map(|index| whole.shard(1 - index % 2, 2)?.state(ResumePoint::default()));
     let states: Vec<_> = [state].into_iter().chain(other.transpose()?).collect();
-    read(&whole.remaining(&states)?.shard(0, 2)?.into(), Bookmark::default());
+    read(&whole.remaining(&states)?.shard(0, 2)?.into(), InputPosition::default());
     Ok(())
 }
 
@@ -68,7 +68,7 @@ libfuzzer_sys::fuzz_target!(|input: (bool, [u64; 3], u8, RawPosition, Option<usi
     });
     let outcome = match is_index {
         true => look_up(damage.apply(SAMPLE.index.clone()), wanted),
-        false => resume(Bookmark { segment: segment.into(), position }, share, &damage),
+        false => resume(InputPosition { segment: segment.into(), position }, share, &damage),
     };
     outcome.unwrap_or_else(blames_the_input);
 });

@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use mrformats::codec::signature::Signature;
-use mrformats::input::Bookmark;
+use mrformats::input::InputPosition;
 use mrformats::record::encoding::Encoding;
 use mrformats::record::lines::RecordStart;
 use mrformats_fuzz::{Reading, Record, read, read_splits, text_layout};
@@ -47,7 +47,7 @@ libfuzzer_sys::fuzz_target!(|input: (Reading, u8, bool, Vec<u8>, [u16; 4], &[u8]
         joined.then(|| HASH.clone()),
     );
     let (input, _file) = reading.input(layout, text);
-    let (records, is_sound) = read(&input, Bookmark::default());
+    let (records, is_sound) = read(&input, InputPosition::default());
     assert_eq!(read_splits(&input, &borders), (records.clone(), is_sound));
     let count = input.count().ok().map(|(count, _)| count);
     assert_eq!(count, is_sound.then_some(records.len() as u64));

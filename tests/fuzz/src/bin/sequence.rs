@@ -4,7 +4,7 @@
 
 use mrformats::batch::{Layout, SequenceMode};
 use mrformats::codec::Codec;
-use mrformats::input::Bookmark;
+use mrformats::input::InputPosition;
 use mrformats::record::writable::write_vlong;
 use mrformats_fuzz::{Damage, Reading, compress, read, read_splits};
 
@@ -77,7 +77,7 @@ libfuzzer_sys::fuzz_target!(|input: (Reading, [u8; 3], [u16; 3], Damage, Vec<Gro
     let sound = sequence_file(CLASSES[class % CLASSES.len()], packing, &groups);
     let stored = damage.apply(sound.clone());
     let (input, _file) = reading.input(Layout::Sequence(mode), &stored);
-    let (records, is_sound) = read(&input, Bookmark::default());
+    let (records, is_sound) = read(&input, InputPosition::default());
 
     // A record that holds the marker cannot be told from a real one, so that must be an error.
     let (by_splits, splits_are_sound) = read_splits(&input, &borders);

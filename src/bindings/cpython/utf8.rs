@@ -8,9 +8,14 @@ use pyo3::prelude::*;
 use pyo3::types::PyString;
 use pyo3::types::string::PyStringData;
 
+use super::KnownLayouts;
+
 /// ASCII is borrowed, and other text is encoded into `scratch`.
 #[inline(always)]
 pub fn utf8<'a>(text: &'a Bound<'_, PyString>, scratch: &'a mut Vec<u8>) -> PyResult<&'a [u8]> {
+    if KnownLayouts::get().is_none() {
+        return Ok(text.to_str()?.as_bytes());
+    }
     // SAFETY: PyO3 asks that this be tested on each target, as `test_text_of_every_width` does.
     match unsafe { text.data() }? {
         PyStringData::Ucs1(units) if units.is_ascii() => Ok(units),

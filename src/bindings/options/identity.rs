@@ -2,7 +2,7 @@
 //!
 //! Every word here is part of those stored formats, whatever an option or a class is called.
 
-use super::options::Kind;
+use super::kind::Kind;
 
 /// The options that decide a file's records, in the order in which they are written.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -10,11 +10,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::index_pages::{PageWriter, damaged, little_endian};
-use super::state::fingerprint;
-use super::{Input, Records};
+use super::pages::{PageWriter, damaged, little_endian};
 use crate::batch::{Depth, Skipped};
 use crate::error::{InFile, Result};
+use crate::input::state::fingerprint;
+use crate::input::{Input, Records};
 use crate::parallel::interrupt;
 use crate::storage::own_file::OwnFormat;
 use crate::storage::{LocalFile, ReadAt, platform, scheme};

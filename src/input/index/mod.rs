@@ -1,11 +1,14 @@
 //! Records by number. A lookup becomes a small segment, and goes through the usual pipeline.
 
+mod file;
+mod pages;
+
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use super::index_file::IndexFile;
-use super::index_pages::{PageReader, damaged};
+use self::file::IndexFile;
+use self::pages::{PageReader, damaged};
 use super::opening::Opened;
 use super::{Input, Records, Scan};
 use crate::batch::{Batch, Depth, Position, Skipped};

@@ -15,7 +15,7 @@ const LARGEST_BLOCK_PIECE: usize = 10 << 20;
 
 /// Whole encoded records, compressed as one unit.
 #[derive(Default)]
-pub(super) struct Piece {
+pub(super) struct EncodedPiece {
     pub bytes: Vec<u8>,
     pub records: usize,
 }
@@ -42,7 +42,7 @@ impl Compression {
 }
 
 #[derive(Clone)]
-enum Encoder {
+enum RecordEncoder {
     Text(TextEncoder),
     /// Each value is bytes that the caller has encoded.
     Raw,
@@ -51,8 +51,8 @@ enum Encoder {
 
 /// Each file has its own copy, which remembers the classes that its first record gave it.
 #[derive(Clone)]
-pub struct Layout {
-    encoder: Encoder,
+pub struct Encoder {
+    encoder: RecordEncoder,
     compression: Option<Compression>,
     piece_bytes: usize,
     /// The bytes of each record that do not count towards `piece_bytes`.
@@ -72,22 +72,22 @@ pub(super) enum Framing {
     },
 }
 
-impl Layout {
+impl Encoder {
     pub fn text(
         separator: &[u8],
         validate: bool,
         codec: Option<&str>,
         level: Option<i32>,
     ) -> Result<Self> {
-        let encoder = Encoder::Text(TextEncoder { separator: separator.into(), validate });
+        let encoder = RecordEncoder::Text(TextEncoder { separator: separator.into(), validate });
         Self::stream(encoder, codec, level)
     }
 
     pub fn raw(codec: Option<&str>, level: Option<i32>) -> Result<Self> {
-        Self::stream(Encoder::Raw, codec, level)
+        Self::stream(RecordEncoder::Raw, codec, level)
     }
 
-    fn stream(encoder: Encoder, codec: Option<&str>, level: Option<i32>) -> Result<Self> {
+    fn stream(encoder: RecordEncoder, codec: Option<&str>, level: Option<i32>) -> Result<Self> {
         let compression = Compression::new(codec, level)?;
         let piece_bytes = match compression.map(|compression| compression.codec) {
             Some(Codec::Bzip2) => 880_000, // One block, with room for the last line.
@@ -125,19 +125,19 @@ impl Layout {
                 format!("a SequenceFile cannot use {}: Hadoop has no such codec", codec.name());
             return Err(Error::invalid(cause));
         }
-        let encoder = Encoder::Sequence(SequenceEncoder::new(classes, metadata, blocks)?);
+        let encoder = RecordEncoder::Sequence(SequenceEncoder::new(classes, metadata, blocks)?);
         let (piece_bytes, uncounted) =
             if blocks { (BLOCK_BYTES, RECORD_PREFIX) } else { (PIECE_BYTES, 0) };
         Ok(Self { encoder, compression, piece_bytes, uncounted })
     }
 
     pub fn is_text(&self) -> bool {
-        matches!(self.encoder, Encoder::Text(_))
+        matches!(self.encoder, RecordEncoder::Text(_))
     }
 
     /// Whether a file is its records one after another, and a codec applies to all of it.
     pub(super) fn is_stream(&self) -> bool {
-        !matches!(self.encoder, Encoder::Sequence(_))
+        !matches!(self.encoder, RecordEncoder::Sequence(_))
     }
 
     pub(super) fn extension(&self) -> Option<&'static str> {
@@ -151,13 +151,13 @@ impl Layout {
         &mut self,
         key: Value,
         value: Value,
-        piece: &mut Piece,
+        piece: &mut EncodedPiece,
     ) -> Result<(), Refusal> {
         let start = piece.bytes.len();
         let outcome = match &mut self.encoder {
-            Encoder::Text(encoder) => encoder.encode(key, value, &mut piece.bytes),
-            Encoder::Raw => encode_raw(key, value, &mut piece.bytes),
-            Encoder::Sequence(encoder) => encoder.encode(key, value, &mut piece.bytes),
+            RecordEncoder::Text(encoder) => encoder.encode(key, value, &mut piece.bytes),
+            RecordEncoder::Raw => encode_raw(key, value, &mut piece.bytes),
+            RecordEncoder::Sequence(encoder) => encoder.encode(key, value, &mut piece.bytes),
         };
         match outcome {
             Ok(()) => piece.records += 1,
@@ -168,20 +168,20 @@ impl Layout {
 
     /// Fixes the classes that are still open, for a file that may get no record.
     pub(super) fn infer_classes(&mut self, samples: [Value; 2]) {
-        if let Encoder::Sequence(encoder) = &mut self.encoder {
+        if let RecordEncoder::Sequence(encoder) = &mut self.encoder {
             encoder.infer_classes(samples);
         }
     }
 
     #[inline]
-    pub(super) fn is_full(&self, piece: &Piece) -> bool {
+    pub(super) fn is_full(&self, piece: &EncodedPiece) -> bool {
         let length = piece.bytes.len();
         length >= (self.piece_bytes + piece.records * self.uncounted).min(LARGEST_BLOCK_PIECE)
     }
 
     pub(super) fn framing(&self) -> Framing {
         match (&self.encoder, self.compression) {
-            (Encoder::Sequence(encoder), compression) => {
+            (RecordEncoder::Sequence(encoder), compression) => {
                 let (header, markers) = encoder.header(compression);
                 Framing::Sequence { header, markers }
             }
@@ -210,15 +210,15 @@ impl Layout {
     pub(super) fn seal(&self, encoded: Vec<u8>) -> Result<Vec<u8>> {
         match (&self.encoder, self.compression.filter(|_| self.seals())) {
             (_, None) => Ok(encoded),
-            (Encoder::Text(_) | Encoder::Raw, Some(compression)) => {
+            (RecordEncoder::Text(_) | RecordEncoder::Raw, Some(compression)) => {
                 let mut out = Vec::with_capacity(encoded.len() / 2);
                 compression.apply(&encoded, &mut out)?;
                 Ok(out)
             }
-            (Encoder::Sequence(encoder), Some(compression)) if encoder.blocks => {
+            (RecordEncoder::Sequence(encoder), Some(compression)) if encoder.blocks => {
                 sequence::compress_block(&encoded, compression)
             }
-            (Encoder::Sequence(_), Some(compression)) => {
+            (RecordEncoder::Sequence(_), Some(compression)) => {
                 sequence::compress_values(&encoded, compression)
             }
         }

@@ -2,17 +2,15 @@
 //! Making and freeing them would otherwise be most of what a short record costs.
 //!
 //! All of it rests on one fact: an object whose only reference is ours cannot be seen to change.
-//! `objects::Fresh` is the plain twin.
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use pyo3::ffi::{self, PyASCIIObject, PyCompactUnicodeObject};
 use pyo3::prelude::*;
 
-use super::objects::{Fresh, Maker};
+use super::cells::{Fresh, Maker};
 use super::raw::{self, Made};
 
 /// A string up to this many bytes is copied as exactly that many, with no branch on its length.
@@ -22,20 +20,10 @@ const STRIDE: usize = 128;
 const STREAK: usize = 64;
 /// CPython shares the integers up to here.
 const LARGEST_SHARED: i64 = 256;
-const DIGIT_BITS: u32 = 30;
+pub const DIGIT_BITS: u32 = 30;
 /// Before 3.12, a string whose units are as wide as `wchar_t` is its own `wstr` and states its
 /// length twice, so it cannot be made with room to spare. `wchar_t` has two bytes on Windows.
 const UCS2_IS_WSTR: bool = cfg!(all(windows, not(Py_3_12)));
-
-static LAYOUTS_ARE_KNOWN: AtomicBool = AtomicBool::new(false);
-
-/// Allows recycling on the interpreters that the tests cover.
-pub fn check_layouts(py: Python<'_>) -> PyResult<()> {
-    let bits: u32 = py.import("sys")?.getattr("int_info")?.getattr("bits_per_digit")?.extract()?;
-    let is_known = bits == DIGIT_BITS && py.version_info() < (3, 15) && !cfg!(Py_GIL_DISABLED);
-    LAYOUTS_ARE_KNOWN.store(is_known, Ordering::Relaxed);
-    Ok(())
-}
 
 /// The last two objects of a kind. A loop still holds one record while it asks for the next.
 #[derive(Default)]
@@ -155,20 +143,30 @@ impl Maker for Cells {
             },
             (spare, _) => {
                 let made = Fresh.offset(py, value)?;
-                spare.hold(&made, digits * usize::from(LAYOUTS_ARE_KNOWN.load(Ordering::Relaxed)));
+                spare.hold(&made, digits);
                 Some(made)
             }
         }
     }
 
     #[inline(always)]
-    fn ascii<'py>(&mut self, py: Python<'py>, text: &[u8], range: Range<usize>) -> Made<'py> {
+    unsafe fn ascii<'py>(
+        &mut self,
+        py: Python<'py>,
+        text: &[u8],
+        range: Range<usize>,
+    ) -> Made<'py> {
         // SAFETY: this ring holds only ASCII strings, which have that header and unit.
         unsafe { self.ascii.string::<PyASCIIObject, u8>(py, text, range, 0x7f) }
     }
 
     #[inline(always)]
-    fn ucs2<'py>(&mut self, py: Python<'py>, text: &[u16], range: Range<usize>) -> Made<'py> {
+    unsafe fn ucs2<'py>(
+        &mut self,
+        py: Python<'py>,
+        text: &[u16],
+        range: Range<usize>,
+    ) -> Made<'py> {
         // SAFETY: likewise for two-byte strings.
         unsafe { self.ucs2.string::<PyCompactUnicodeObject, u16>(py, text, range, 0xffff) }
     }
@@ -176,7 +174,8 @@ impl Maker for Cells {
 
 impl Ring {
     /// # Safety
-    /// `Header` and `Unit` must be what CPython uses for `largest`, at every call on this ring.
+    /// `Header` and `Unit` must be what CPython uses for `largest`, at every call on this ring, and
+    /// that must be the narrowest form of the text.
     #[inline(always)]
     unsafe fn string<'py, Header, Unit: Copy + Default>(
         &mut self,
@@ -188,7 +187,8 @@ impl Ring {
         let (length, stride) = (range.len(), STRIDE / size_of::<Unit>());
         if length == 0 {
             // CPython tells the empty string by its address.
-            return raw::new_string(py, 0, 0);
+            // SAFETY: it has no characters to write.
+            return unsafe { raw::new_string(py, 0, 0) };
         }
         let (from, on_streak) = (&text[range.start..], self.streak >= STREAK);
         let (spare, free) = self.turn();
@@ -203,8 +203,7 @@ impl Ring {
                 }
                 _ => {
                     let is_wstr = UCS2_IS_WSTR && size_of::<Unit>() == 2;
-                    let recycles =
-                        on_streak && !is_wstr && LAYOUTS_ARE_KNOWN.load(Ordering::Relaxed);
+                    let recycles = on_streak && !is_wstr;
                     let room = if recycles { length.max(stride) } else { length };
                     let made = raw::new_string(py, room, largest)?;
                     spare.hold(&made, if recycles { room } else { 0 });

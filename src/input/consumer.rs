@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::storage::FileInfo;
 
 /// What a worker makes of each batch.
-pub trait Digest: Send + Sync + 'static {
+pub trait Consumer: Send + Sync + 'static {
     type Output: Send + 'static;
 
     fn depth(&self) -> Depth {
@@ -31,20 +31,20 @@ pub trait Digest: Send + Sync + 'static {
     }
 
     /// The output, and the bytes of memory that it holds.
-    fn digest(&self, batch: Batch, file: &Arc<FileInfo>) -> (Self::Output, usize);
+    fn consume(&self, batch: Batch, file: &Arc<FileInfo>) -> (Self::Output, usize);
 }
 
 /// The batches themselves.
 pub struct Records(pub Depth);
 
-impl Digest for Records {
+impl Consumer for Records {
     type Output = Batch;
 
     fn depth(&self) -> Depth {
         self.0
     }
 
-    fn digest(&self, batch: Batch, _: &Arc<FileInfo>) -> (Batch, usize) {
+    fn consume(&self, batch: Batch, _: &Arc<FileInfo>) -> (Batch, usize) {
         let weight = batch.weight();
         (batch, weight)
     }
@@ -52,7 +52,7 @@ impl Digest for Records {
 
 struct Count;
 
-impl Digest for Count {
+impl Consumer for Count {
     type Output = usize;
 
     fn depth(&self) -> Depth {
@@ -63,7 +63,7 @@ impl Digest for Count {
         parser.quick_count(bytes, offset)
     }
 
-    fn digest(&self, batch: Batch, _: &Arc<FileInfo>) -> (usize, usize) {
+    fn consume(&self, batch: Batch, _: &Arc<FileInfo>) -> (usize, usize) {
         (batch.len(), 0)
     }
 }

@@ -12,11 +12,9 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyList, PyString};
 
-use super::arrow::stream_capsule;
-use super::files::Files;
-use super::warn_of_skipped;
+use super::input::{Files, stream_capsule, warn_of_skipped};
 use crate::bindings::released::released;
-use crate::count::{self, Order, Piece, Runs};
+use crate::count::{self, Order, Runs, WordBatch};
 use crate::error::Result;
 use crate::parallel::{Ordered, Workers, interrupt};
 
@@ -198,7 +196,7 @@ impl SortedCounts {
             Field::new("count", DataType::Int64, true),
         ]));
         let columns = schema.clone();
-        let batch = move |piece: Result<Piece>| {
+        let batch = move |piece: Result<WordBatch>| {
             let (words, counts) = piece.map_err(|error| ArrowError::ExternalError(error.into()))?;
             let words: ArrayRef = match is_utf8 {
                 true => Arc::new(StringArray::try_from_binary(words)?),
@@ -212,7 +210,7 @@ impl SortedCounts {
 
 impl SortedCounts {
     /// The pieces, with the next few runs being sorted on other threads.
-    fn sorted_ahead(mut self) -> impl Iterator<Item = Result<Piece>> {
+    fn sorted_ahead(mut self) -> impl Iterator<Item = Result<WordBatch>> {
         let workers = Workers::new((self.numbers.len() < 2).then_some(1));
         let (ahead, mut sorting) = (2 * workers.threads(), Ordered::queue(workers));
         let mut next_run = move || {
@@ -234,7 +232,7 @@ impl SortedCounts {
 pub struct CountIterator {
     rest: SortedCounts,
     /// Of the latest run. `next` words of the first have been handed over.
-    pieces: VecDeque<Piece>,
+    pieces: VecDeque<WordBatch>,
     next: usize,
 }
 

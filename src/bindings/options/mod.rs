@@ -1,5 +1,9 @@
 //! A format's keyword arguments, checked and turned into the core's `Spec`.
 
+mod decoder;
+mod identity;
+mod kind;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -7,8 +11,9 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyString};
 
-use super::decoder::PythonCodec;
-use super::identity::{Decider, Identity};
+use self::decoder::PythonCodec;
+use self::identity::{Decider, Identity};
+pub use self::kind::Kind;
 use crate::batch::{Delimiter, Layout, Limits, SequenceMode, TextLayout};
 use crate::codec::Codec;
 use crate::input::{Compression, DEFAULT_READ_SIZE, Planner, Spec, SplitSizes};
@@ -19,34 +24,6 @@ use crate::storage::{Storage, Subfolders};
 
 const DEFAULT_MAX_RECORD_SIZE: u64 = 256 << 20;
 const LONGEST_DELIMITER: usize = 4096;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub enum Kind {
-    Text,
-    NLine,
-    KeyValueText,
-    CombineText,
-    FixedLength,
-    SequenceFile,
-    /// For a user's own format, which finds its records itself.
-    Bytes,
-}
-
-impl Kind {
-    /// By the short name that the format is declared with in Python.
-    pub fn from_name(name: &str) -> PyResult<Self> {
-        Ok(match name {
-            "text" => Self::Text,
-            "n-line" => Self::NLine,
-            "key-value" => Self::KeyValueText,
-            "combine" => Self::CombineText,
-            "fixed" => Self::FixedLength,
-            "sequence" => Self::SequenceFile,
-            "bytes" => Self::Bytes,
-            _ => return Err(PyValueError::new_err(format!("the core has no format {name:?}"))),
-        })
-    }
-}
 
 /// The keyword arguments. Each is taken once, and any left over is unknown.
 struct Options<'py> {
@@ -240,6 +217,7 @@ impl<'py> Options<'py> {
                 .transpose()?,
             foreign: codec.map(|codec| codec.into_decoder(py)).transpose()?,
             shared_parser: Default::default(),
+            entry: Default::default(),
             delimiter,
             encoding,
         })

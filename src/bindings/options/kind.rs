@@ -1,0 +1,32 @@
+//! The file formats that the core knows.
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Kind {
+    Text,
+    NLine,
+    KeyValueText,
+    CombineText,
+    FixedLength,
+    SequenceFile,
+    /// For a user's own format, which finds its records itself.
+    Bytes,
+}
+
+impl Kind {
+    /// By the short name that the format is declared with in Python.
+    pub fn from_name(name: &str) -> PyResult<Self> {
+        Ok(match name {
+            "text" => Self::Text,
+            "n-line" => Self::NLine,
+            "key-value" => Self::KeyValueText,
+            "combine" => Self::CombineText,
+            "fixed" => Self::FixedLength,
+            "sequence" => Self::SequenceFile,
+            "bytes" => Self::Bytes,
+            _ => return Err(PyValueError::new_err(format!("the core has no format {name:?}"))),
+        })
+    }
+}
