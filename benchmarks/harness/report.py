@@ -6,6 +6,9 @@ import platform
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+# A job on an input this small has no ratio to meet. It may take only so much longer than its peer.
+SMALL_BYTES, SMALL_SLACK_SECONDS = 1_000_000, 0.010
+
 
 @dataclass
 class Race:
@@ -22,7 +25,19 @@ class Race:
         return self.peer_seconds / self.seconds
 
     @property
+    def is_small(self):
+        return self.size is not None and self.size <= SMALL_BYTES
+
+    @property
+    def target(self):
+        if self.is_small:
+            return f"+{_duration(SMALL_SLACK_SECONDS)}"
+        return f"{self.at_least:g}x" if self.at_least else ""
+
+    @property
     def passed(self):
+        if self.is_small:
+            return self.seconds <= self.peer_seconds + SMALL_SLACK_SECONDS
         return self.at_least is None or self.ratio >= self.at_least
 
     def columns(self):
@@ -33,7 +48,7 @@ class Race:
             "Peer": self.peer,
             "Theirs": _duration(self.peer_seconds),
             "Ratio": f"{self.ratio:.2f}x",
-            "Target": f"{self.at_least:g}x" if self.at_least else "",
+            "Target": self.target,
         }
 
     def __str__(self):

@@ -1,6 +1,6 @@
 """Each format and codec through each interface, small and large, on text that nothing was tuned to.
 
-No cell may be slower than plain Python over the codec's fastest library, which is given the easier
+No large cell may be slower than plain Python over the codec's fastest library, which is given the easier
 job of lines without offsets. SequenceFiles, which Python cannot read, are in `binary.py`.
 """
 

@@ -72,7 +72,7 @@ output.write(mr.TextInputFormat(sys.argv[1]))
     run.bound("peak with 64 threads", peak, "MiB", at_most=512)
 
 
-@cell("join/{place}/{storage}", place=("local", "http"), storage=("plain", "gzip"))
+@cell("join/{place}/{storage}", place=("local", "http"), storage=("plain", "gzip", "bzip2"))
 def join(run, place, storage):
     """Every part has every key, so all 400 are read in step."""
     code = """
@@ -81,6 +81,8 @@ side = mr.KeyValueTextInputFormat(sys.argv[1:], threads=64)
 for _ in mr.CompositeInputFormat("override", side, side): pass
 """
     text = b"".join(b"%08d\t%0190d\n" % (key, key) for key in range(run.scaled(10 * MB) // 200))
+    if storage == "bzip2":  # Two blocks take all the memory that more would, and far less time.
+        text = text[: 2 * MB]
     paths = sorted(copies(run.tmp, text, storage, 200).iterdir())
     with web.serving(web.Files()) as server:
         server.put(paths[0].name, paths[0].read_bytes())

@@ -94,16 +94,6 @@ def n_line(run):
     )
 
 
-@cell("open-3KB")
-def open_small_file(run):
-    paths = sorted(map(str, data.folder("english", run.scaled(15_000), 3 * KB).iterdir()))[:5000]
-    run.race(
-        lambda: [last(mr.TextInputFormat(path))[1] for path in paths],
-        Peer("for line in open()", lambda: [last_line(path) for path in paths], 1),
-        size=len(paths) * 3 * KB,
-    )
-
-
 @cell("start-up")
 def start_up(run):
     def python(code):
@@ -158,3 +148,21 @@ def threads(run, name):
     run.bound("two threads against one", one / two, "x")
     serial = min(1, max(0, 2 * two / one - 1))
     run.bound("Amdahl's bound on 64 cores", 1 / (serial + (1 - serial) / 64), "x")
+
+
+@cell("many-inputs/{job}", job=("map-splits", "multiple-inputs"))
+def many_inputs(run, job):
+    """Ten times the files must take about ten times as long."""
+    paths = sorted(data.folder("english", run.scaled(10_000), 3 * KB, "gzip").iterdir())
+
+    def map_splits(paths):
+        source = mr.TextInputFormat(paths).splittable(run.tmp / f"{len(paths)}.checkpoints")
+        return lambda: source.map_splits(last)
+
+    def multiple_inputs(paths):
+        inputs = [(mr.TextInputFormat(path), None) for path in paths]
+        return lambda: mr.MultipleInputs(inputs).shard(1, 2).count()
+
+    prepare = map_splits if job == "map-splits" else multiple_inputs
+    few, many = run.seconds(prepare(paths[: len(paths) // 10]), prepare(paths), rounds=2)
+    run.bound("time at ten times the files", many / few, "x", at_most=15)

@@ -117,7 +117,8 @@ def test_a_failed_job_leaves_the_old_output(tmp_path):
 
 @pytest.mark.parametrize(("module", "extra"), [("dask", "dask"), ("pyspark", "spark")])
 def test_a_missing_engine_says_what_to_install(module, extra):
-    code = f"import sys; sys.modules[{module!r}] = None; import mrformats.{extra}"
+    use = "mrformats.MultipleInputs([]).to_dask()" if module == "dask" else "import mrformats.spark"
+    code = f"import sys; sys.modules[{module!r}] = None; import mrformats; {use}"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert f"pip install 'mrformats[{extra}]'" in result.stderr
 
