@@ -1,9 +1,12 @@
 """Records are made by raw CPython calls. These tests need only pytest, to run on every version."""
 
 import gc
+import os
 import pickle
 import random
+import subprocess
 import sys
+import sysconfig
 import tracemalloc
 
 import pytest
@@ -156,3 +159,69 @@ def test_a_finaliser_may_use_the_reader_in_mid_record(lines_and_path):
         gc.set_threshold(*threshold)
     gc.collect()
     assert sorted(records) == list(expected_records(lines))
+
+
+def evaluated(program, path, *, safe):
+    """What `program` leaves in `result`. The kind of objects is chosen once, at import."""
+    start = "import pickle, sys; import mrformats as mr; path = sys.argv[1]"
+    command = [sys.executable, "-c", f"{start}\n{program}\npickle.dump(result, sys.stdout.buffer)"]
+    environment = {**os.environ, "MRFORMATS_SAFE_OBJECTS": "1"}
+    if not safe:
+        del environment["MRFORMATS_SAFE_OBJECTS"]
+    return pickle.loads(subprocess.check_output([*command, path], env=environment))
+
+
+# An address alone proves nothing, since the allocator gives a freed one out again. So each record
+# is followed by new objects of its sizes, which are kept and would take any such address.
+ADDRESSES = """
+reader, decoys, result = iter(mr.TextInputFormat(path)), [], []
+for _ in range(1000):
+    record = next(reader)
+    result.append((id(record), id(record[0]), id(record[1])))
+    offset, units = record[0] + 1, record[1].encode()
+    del record
+    decoys += (offset, units), offset + 1, units.decode()
+"""
+
+
+@pytest.mark.skipif(
+    sys.version_info >= (3, 15) or bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
+    reason="this interpreter always gets the safe objects",
+)
+@pytest.mark.parametrize("letter", ["a", "中"])
+def test_tuples_offsets_and_strings_are_reused_unless_safe_objects_are_asked_for(tmp_path, letter):
+    if letter == "中" and sys.platform == "win32" and sys.version_info < (3, 12):
+        pytest.skip("such a string is its own wstr, and is never reused")
+    (tmp_path / "lines").write_bytes(f"{letter * 20}\n".encode() * 1000)
+
+    def distinct_objects(safe):
+        settled = evaluated(ADDRESSES, tmp_path, safe=safe)[500:]
+        return [len(set(addresses)) for addresses in zip(*settled, strict=True)]
+
+    assert max(distinct_objects(safe=False)) <= 2
+    assert min(distinct_objects(safe=True)) > 100
+
+
+EVERY_ROUTE = """
+result = []
+for fmt in (
+    mr.TextInputFormat(path),
+    mr.TextInputFormat(path, encoding=None),
+    mr.KeyValueTextInputFormat(path, separator="a"),
+    mr.TextInputFormat(path).with_path(),
+):
+    batches = list(fmt.batches(777))
+    result.append([list(fmt), fmt.collect(), [r for b in batches for r in b], fmt.index()[:]])
+result.append([line for batch in mr.TextInputFormat(path).batches() for line in batch.values])
+"""
+
+
+def test_safe_objects_equal_the_raw_ones(lines_and_path):
+    lines, path = lines_and_path
+    safe = evaluated(EVERY_ROUTE, path, safe=True)
+    assert safe == evaluated(EVERY_ROUTE, path, safe=False)
+    text, binary, pairs, _, values = safe
+    assert text == [list(expected_records(lines))] * 4
+    assert binary == [[(offset, line.encode()) for offset, line in expected_records(lines)]] * 4
+    assert pairs == [[line.partition("a")[::2] for line in lines]] * 4
+    assert values == lines
