@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from loopback import confine_to_loopback
+from needs import lacking, need_packages, skip_if_quick
 from oracle import Oracle, Unavailable
 from servers import engines, skip_if_unavailable
 
@@ -15,16 +16,34 @@ ROOT = Path(__file__).parents[1]
 # At import, so that it also covers what test modules do while they are collected.
 confine_to_loopback()
 
+# These modules cannot even be imported without packages that a quick run does not install.
+MODULE_NEEDS = {
+    "db/test_hbase.py": ["happybase"],
+    "jobs/test_dask.py": ["dask", "distributed"],
+    "jobs/test_huggingface.py": ["datasets", "torch"],
+    "training/test_accelerate.py": ["accelerate", "torch"],
+    "training/test_torch.py": ["torch", "torchdata"],
+}
+
+
+class ModuleWithNeeds(pytest.Module):
+    def collect(self):
+        need_packages(*MODULE_NEEDS.get(self.path.relative_to(ROOT / "tests").as_posix(), []))
+        return super().collect()
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return ModuleWithNeeds.from_parent(parent, path=module_path)
+
 
 @pytest.fixture(scope="session")
 def oracle():
     """Real Hadoop, in one JVM for the whole session."""
+    skip_if_quick("real Hadoop")
     try:
         hadoop = Oracle()
     except Unavailable as reason:
-        if os.environ.get("CI") == "true":
-            raise
-        pytest.skip(str(reason))
+        lacking(str(reason))
     with hadoop:
         yield hadoop
 

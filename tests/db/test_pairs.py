@@ -10,6 +10,7 @@ from unittest.mock import MagicMock
 import pytest
 
 import mrformats as mr
+from needs import need_packages
 
 
 @contextmanager
@@ -98,6 +99,7 @@ def test_threads_share_a_writer(db):
 
 
 def test_threads_share_an_hbase_writer(monkeypatch):
+    need_packages("happybase")
     stored, connection = [], MagicMock()
     table = connection.table.return_value
     table.regions.return_value = [{"start_key": b""}]

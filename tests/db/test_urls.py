@@ -6,6 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 import mrformats as mr
+from needs import need_packages
 
 SECRET = "Hunter" + "2"
 
@@ -65,6 +66,7 @@ def test_sqlite_urls(lite, tmp_path, monkeypatch):
     ],
 )
 def test_oracle_urls_reach_the_driver(monkeypatch, place, protocol, sid, service):
+    need_packages("oracledb")
     import oracledb
 
     def connect(*, user, password, dsn):

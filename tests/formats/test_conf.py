@@ -8,6 +8,7 @@ import pytest
 import mrformats as mr
 import oracle as keys
 from mrformats.options import hadoop
+from needs import need_packages
 from reading import chunks, per_split, values, write
 
 FILES = "mapreduce.input.fileinputformat."
@@ -95,7 +96,7 @@ def test_a_misspelt_key_is_refused_with_the_right_one(path, typed, meant):
 
 
 def test_no_key_in_hadoops_jar_is_taken_for_a_misspelling(path):
-    pytest.importorskip("pyspark")
+    need_packages("pyspark")
     jars = Path(importlib.util.find_spec("pyspark").origin).with_name("jars")
     found = set()
     with zipfile.ZipFile(next(jars.glob("hadoop-client-api-*.jar"))) as jar:

@@ -10,7 +10,6 @@ import lzma
 import os
 import pickle
 import random
-import shutil
 import signal
 import struct
 import subprocess
@@ -22,6 +21,7 @@ import pytest
 import mrformats as mr
 from engine_support import Squares, files, text_parts
 from mrformats.output.base import running_job
+from needs import need_program
 
 pa = pytest.importorskip("pyarrow")
 
@@ -197,8 +197,7 @@ def test_pieces_come_in_order(written, compression, decompress, threads):
 @pytest.mark.parametrize("records", [[], many(200_000)], ids=["empty", "large"])
 @pytest.mark.parametrize("tool", ["gzip", "bzip2", "xz", "zstd"])
 def test_standard_tools_read_it(written, tool, records):
-    if not shutil.which(tool):
-        pytest.skip(f"{tool} is not installed")
+    need_program(tool)
     stored = written(records, compression=tool, compression_level=1)
     result = subprocess.run([tool, "-dc"], input=stored, capture_output=True, check=True)
     assert stored and result.stdout == lines(records)

@@ -9,9 +9,18 @@ import nbclient
 import nbformat
 import pytest
 
+from needs import need_packages
+
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+BIG_PACKAGES = {
+    "dask": r"import dask|from dask|\.to_dask\(",
+    "datasets": r"import datasets|from datasets|\.to_huggingface\(",
+    "pyspark": r"import pyspark|from pyspark",
+    "tokenizers": r"import tokenizers|from tokenizers",
+    "torch": r"import torch|from torch|mrformats\.torch",
+}
 
 
 def code_of(page, language):
@@ -25,6 +34,10 @@ def code_of(page, language):
     return "\n".join(lines)
 
 
+def need_packages_of(code):
+    need_packages(*(name for name, use in BIG_PACKAGES.items() if re.search(use, code)))
+
+
 def pages_with(language):
     found = [page for page in PAGES if code_of(page, language).strip()]
     return [pytest.param(page, id=page.name) for page in found]
@@ -32,7 +45,9 @@ def pages_with(language):
 
 @pytest.mark.parametrize("page", pages_with("python"))
 def test_a_pages_examples_run_in_order_in_an_empty_folder(page, tmp_path):
-    program = f"exec(compile({code_of(page, 'python')!r}, {str(page)!r}, 'exec'))"
+    code = code_of(page, "python")
+    need_packages_of(code)
+    program = f"exec(compile({code!r}, {str(page)!r}, 'exec'))"
     done = subprocess.run(
         [sys.executable, "-c", program], cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True
     )
@@ -54,6 +69,7 @@ def test_links_between_pages_lead_somewhere(page):
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
 def test_a_notebook_runs_in_an_empty_folder(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
+    need_packages_of("\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code"))
     nbclient.execute(notebook, cwd=tmp_path, kernel_name="python3", timeout=500)
     # A failing rich display is shown as an error, yet does not fail its cell.
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import mrformats as mr
+from needs import need_packages
 
 
 def loaded_by(code, *arguments):
@@ -44,7 +45,7 @@ def test_the_package_ships_its_types():
 
 
 def test_the_stubs_match_the_extension(tmp_path):
-    pytest.importorskip("mypy")
+    need_packages("mypy")
     # Only the stub is at issue here, so the optional packages that others import are not read.
     config = tmp_path / "mypy.ini"
     config.write_text(

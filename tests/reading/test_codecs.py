@@ -5,7 +5,6 @@ import gzip
 import lzma
 import os
 import random
-import shutil
 import struct
 import subprocess
 import sys
@@ -16,14 +15,14 @@ import cramjam
 import pytest
 
 import mrformats as mr
+from needs import need_program
 from oracle import MAX_SIZE
 from reading import model, per_split, run_python, through_splits, until_error, values, write
 
 
 def tool(*command):
     def run(data):
-        if not shutil.which(command[0]) and os.environ.get("CI") != "true":
-            pytest.skip(f"{command[0]} is not installed")
+        need_program(command[0])
         return subprocess.run(command, input=data, stdout=subprocess.PIPE, check=True).stdout
 
     return run

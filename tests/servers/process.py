@@ -8,20 +8,19 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import pytest
+from needs import lacking, skip_if_quick
 
 from .install import Unavailable
 
 
 @contextmanager
 def skip_if_unavailable():
-    """Skips the test when its server cannot be had, except in CI, where it fails."""
+    """Goes around the start of a server, which `needs` may turn into a skip or a failure."""
+    skip_if_quick("a server")
     try:
         yield
     except Unavailable as reason:
-        if os.environ.get("CI") == "true":
-            raise
-        pytest.skip(str(reason))
+        lacking(str(reason))
 
 
 def free_port():

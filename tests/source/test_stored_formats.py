@@ -6,6 +6,7 @@ import mrformats as mr
 from engine_support import Squares
 from mrformats.source.files import _index_from_bytes
 from mrformats.source.protocol import source_of
+from needs import need_packages
 
 SEMICOLONS = {"delimiter": ";"}
 LENIENT_PAIRS = {**SEMICOLONS, "separator": "c", "encoding": "latin-1", "on_bad_record": "skip"}
@@ -57,7 +58,10 @@ def test_a_custom_formats_state():
 
 
 def test_a_shuffled_datasets_state():
-    dataset = pytest.importorskip("mrformats.torch").RecordDataset(Squares(3), shuffle=True, seed=7)
+    need_packages("torch")
+    from mrformats.torch import RecordDataset
+
+    dataset = RecordDataset(Squares(3), shuffle=True, seed=7)
     options = {"rank": 0, "world_size": 1, "shuffle": True, "seed": 7, "even": "pad"}
     dataset.load_state_dict(
         {
