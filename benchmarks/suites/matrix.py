@@ -1,7 +1,7 @@
 """Each format and codec through each interface, small and large, on text that nothing was tuned to.
 
-No large cell may be slower than plain Python over the codec's fastest library, which is given the easier
-job of lines without offsets. SequenceFiles, which Python cannot read, are in `binary.py`.
+No large cell may be slower than plain Python over the codec's fastest library, which is given the
+easier job of lines without offsets. SequenceFiles are in `binary.py`.
 """
 
 import os

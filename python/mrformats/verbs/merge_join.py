@@ -107,7 +107,7 @@ class _JoinCursor(Cursor):
         flat = list(chain.from_iterable(sources))
         starts = position["runs"] if position else [(None, 0)] * len(flat)
         with ExitStack() as readers:
-            self._runs = open_runs(flat, list(map(tuple, starts)), readers)
+            self._runs = open_runs(flat, [(state, skip) for state, skip in starts], readers)
             runs = iter(self._runs)
             join = Join(op, [list(islice(runs, len(source))) for source in sources])
             discard(join, position["rows"] if position else 0)
