@@ -23,6 +23,7 @@ from .formats.files import KeyValueTextInputFormat as KeyValueTextInputFormat
 from .formats.files import NLineInputFormat as NLineInputFormat
 from .formats.files import SequenceFileInputFormat as SequenceFileInputFormat
 from .formats.files import TextInputFormat as TextInputFormat
+from .options.names import hint as _hint
 from .output.base import OutputCommitter as OutputCommitter
 from .output.base import RecordWriter as RecordWriter
 from .output_format import OutputFormat as OutputFormat
@@ -58,9 +59,17 @@ else:
     _EAGER = [name for name in globals() if name[0].isupper() and name != "TYPE_CHECKING"]
     __all__ = [*_EAGER, *_MODULES, "compute_split_size", "plan_splits"]
 
+    _ELSEWHERE = {
+        "textFile": "TextInputFormat",
+        "sequenceFile": "SequenceFileInputFormat",
+        "binaryRecords": "FixedLengthInputFormat",
+        "RecordDataset": "mrformats.torch.RecordDataset",
+    }
+
     def __getattr__(name):
         if name not in _MODULES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+            near = _hint(name, __all__, _ELSEWHERE) if name[0] != "_" else ""
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}{near}")
         return getattr(import_module(_MODULES[name], __name__), name)
 
     def __dir__():

@@ -15,7 +15,7 @@ from .options import hadoop, names
 from .options.declared import FileOptions
 from .options.registry import Declaration
 from .source.batch import Batch
-from .source.custom import CustomSource
+from .source.custom import CustomSource, opened_for_subclass
 from .source.files import FileSource
 from .source.fingerprint import VERSION
 from .source.index import RecordIndex
@@ -40,7 +40,11 @@ _FROM_PYSPARK = {
     "mapPartitions": "map_splits",
     "toDF": "to_spark",
     "rdd": "to_rdd",
-    "head": "take",
+    **dict.fromkeys(("head", "limit"), "take"),
+    **dict.fromkeys(("map", "flatMap", "filter", "union"), "mrformats.MultipleInputs"),
+    "join": "mrformats.CompositeInputFormat",
+    "saveAsTextFile": "mrformats.TextOutputFormat",
+    "saveAsSequenceFile": "mrformats.SequenceFileOutputFormat",
 }
 
 
@@ -63,12 +67,12 @@ class InputFormat(HasSource):
     def _chosen_source(self) -> Source:
         """The built-in source, unless the user's methods replace it, however they got there."""
         built_in = self._built_in_source
-        if built_in is not None and self._inherits("create_record_reader"):
+        stated = None if self._inherits("fingerprint") else self.fingerprint
+        if built_in is not None and not stated and self._inherits("create_record_reader"):
             if self._inherits("get_splits"):
                 return built_in
             if isinstance(built_in, KeyedSource):
                 return built_in.with_splits(self.get_splits())
-        stated = None if self._inherits("fingerprint") else self.fingerprint
         return CustomSource(self, built_in, stated)
 
     def _inherits(self, method: str) -> bool:
@@ -89,7 +93,7 @@ class InputFormat(HasSource):
 
     def create_record_reader(self, split: Any) -> Iterable[Any]:
         """A reader of one split. A subclass may return any iterable, such as a generator."""
-        return self._built_in_or_raise("create_record_reader").open(split)
+        return opened_for_subclass(self._built_in_or_raise("create_record_reader"), split)
 
     def fingerprint(self) -> str:
         """Text that changes whenever the records would. States and saved indexes are held to it.

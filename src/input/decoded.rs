@@ -115,7 +115,7 @@ impl Input {
         Self { shares: self.shares.clone(), ..self.with_segments(segments) }
     }
 
-    /// The same, with the range of each compressed file that may be cut counting its decoded bytes.
+    /// The same, with the range of each compressed file counting its decoded bytes.
     ///
     /// A reader that keeps to its split's range would otherwise stop at the stored size.
     pub fn measured(self: &Arc<Self>) -> Result<Self> {
@@ -123,10 +123,9 @@ impl Input {
         for segment in self.segments.iter().cloned() {
             let input = self.clone();
             sizes.push(move || {
-                let is_pipe = segment.file.kind == FileKind::Pipe;
-                if is_pipe && !segment.uncut {
+                if segment.file.kind == FileKind::Pipe {
                     return Ok(Segment { end: i64::MAX as u64, ..segment });
-                } else if segment.uncut || input.spec.is_addressable(&segment) {
+                } else if input.spec.is_addressable(&segment) {
                     return Ok(segment);
                 }
                 let end = DecodedBytes::open(input, segment.clone())?.size()?;

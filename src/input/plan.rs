@@ -136,7 +136,9 @@ impl Input {
     pub fn reader_bytes(&self) -> usize {
         let files = self.segments.iter().map(|segment| &segment.file);
         let held = files.map(|file| {
-            let decoder = self.spec.codec(file).map(|codec| codec.decoder_weight(file.size));
+            // Sorted rows can compress far better than prose.
+            let size = file.size.saturating_mul(32);
+            let decoder = self.spec.codec(file).map(|codec| codec.decoder_weight(size));
             let fetched = if scheme(&file.path).is_some() { FETCHED_BYTES } else { 0 };
             decoder.unwrap_or(self.spec.read_size) + fetched
         });

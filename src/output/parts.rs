@@ -256,7 +256,7 @@ fn check_name(name: &str) -> Result<(), Refusal> {
         "is absolute"
     } else if name.split('/').any(|step| step == "..") {
         "leaves the output folder"
-    } else if name.split('/').any(|step| step.starts_with(['.', '_'])) {
+    } else if name.split('/').any(|step| !crate::storage::is_visible(step.as_bytes(), "*")) {
         "is hidden, so readers would skip it"
     } else if name.split('/').any(str::is_empty) {
         "has an empty part"

@@ -274,7 +274,7 @@ fn each(
 
 /// A name that is not data is seen only by a step that spells out the part that hides it. As in
 /// Spark, `_day=1` is a partition, and not hidden.
-fn is_visible(name: &[u8], step: &str) -> bool {
+pub fn is_visible(name: &[u8], step: &str) -> bool {
     let starts_well = match name.first() {
         Some(b'.') => step.starts_with('.'),
         Some(b'_') => step.starts_with('_') || name.contains(&b'='),

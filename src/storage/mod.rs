@@ -21,7 +21,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use listing::{Subfolders, list_inputs};
+pub use listing::{Subfolders, is_visible, list_inputs};
 pub use local::{LocalStore, open_pipe};
 pub use local_file::LocalFile;
 use serde::{Deserialize, Serialize};

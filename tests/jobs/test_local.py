@@ -1,5 +1,6 @@
 """`map_splits`, on this machine's workers."""
 
+import importlib
 import os
 import signal
 import subprocess
@@ -108,3 +109,27 @@ def test_a_task_of_many_inputs_unpickles_only_its_own():
 
     many = mr.MultipleInputs([(Noisy(1), None) for _ in range(50)])
     assert many.map_splits(lambda reader: os.environ["UNPICKLED"]) == ["x"] * 50
+
+
+def test_a_reloaded_module_reaches_the_workers(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "edited.py").write_text("def answer(reader): return 1")
+    module, fmt = importlib.import_module("edited"), mr.TextInputFormat(tmp_path / "edited.py")
+    assert fmt.map_splits(module.answer) == [1]
+    (tmp_path / "edited.py").write_text("def answer(reader): return 777")
+    assert fmt.map_splits(importlib.reload(module).answer) == [777]
+
+
+def test_a_function_may_yield_or_raise_what_does_not_unpickle(tmp_path):
+    class OddError(Exception):
+        def __init__(self, first, second):
+            super().__init__(first + second)
+
+    def fail(reader):
+        raise OddError("a", "b")
+
+    (tmp_path / "a").write_text("x\ny\n")
+    fmt = mr.TextInputFormat(tmp_path / "a")
+    assert fmt.map_splits(lambda reader: (line for _, line in reader)) == [["x", "y"]]
+    with pytest.raises(RuntimeError, match="OddError: ab"):
+        fmt.map_splits(fail)

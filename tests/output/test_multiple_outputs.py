@@ -38,6 +38,8 @@ def test_no_records_leave_only_success(tmp_path):
         "_h",
         ".h",
         "a/_h/b",
+        "a._COPYING_/b",
+        "a_$folder$/b",
         "a//b",
         "a/",
         "a\0",
@@ -128,3 +130,8 @@ def test_tasks_share_folders_and_a_refused_record_leaves_no_file(tmp_path):
         "a/b/x-r-00000": b"0\n",
         "a/b/x-r-00001": b"1\n",
     }
+
+
+def test_a_partition_whose_column_starts_with_an_underscore_reads_back(tmp_path):
+    text(tmp_path).write([("_day=1/part", "a", 1)])
+    assert mr.KeyValueTextInputFormat(tmp_path, recursive=True).collect() == [("a", "1")]

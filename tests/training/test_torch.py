@@ -323,3 +323,11 @@ def test_a_transforms_error_does_not_end_the_epoch_in_silence():
     assert list(items) == [1]
     with pytest.raises(RuntimeError, match="StopIteration"):
         list(RecordDataset(Squares(3), transform=lambda record: next(iter(()))))
+
+
+def test_a_killed_datasets_copy_is_cleared_by_the_next(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    (dead := tmp_path / "mrformats-shuffle-dead").mkdir()
+    (dead / "lock").touch()
+    datasets = [RecordDataset(Squares(3), shuffle=True) for _ in range(2)]
+    assert not dead.exists() and len(list(tmp_path.glob("mrformats-*"))) == len(datasets)

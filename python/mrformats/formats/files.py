@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+from collections.abc import Iterable
 from os import PathLike
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeVar
 
@@ -14,8 +13,8 @@ from ..options import declared
 from ..options.registry import INPUTS
 from ..source.decoded import open_decoded
 from ..source.files import FileSource
-from ..source.inspection import Code
 from ..source.protocol import RecordReader, Source
+from .own_reader import own_reader
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -39,12 +38,21 @@ class FileInputFormat(InputFormat, FileFormat):
     def is_splittable(self, path: str) -> bool:
         """Whether the file may be cut into several splits, where its codec allows that too.
 
-        By default a reader of your own gets whole files, unless its code uses a split's `length`.
+        By default a reader of your own gets whole files, unless it evidently keeps to its split's
+        range: it uses `split.start` and `split.length`, and seeks.
         """
-        return bool(self._declaration.name) or "length" in _names_used(self.__class__)
+        return not self._reads_bytes or own_reader(type(self)).keeps_to_range
+
+    @property
+    def _reads_bytes(self) -> bool:
+        """Whether the user's code finds the records, and not the core."""
+        return not self._declaration.name or own_reader(type(self)).opens_the_file
 
     def open(self, split: FileSplit) -> BinaryIO:
         """The split's whole file, decompressed, at its start. `split.start` counts these bytes."""
+        if not self._reads_bytes and not own_reader(type(self)).calls_a_reader:
+            # The splits were planned for the built-in reader, and would repeat or lose its bytes.
+            raise TypeError(f"{type(self).__name__} reads bytes itself: subclass FileInputFormat")
         return open_decoded(self._listed_files, split)
 
     def create_record_reader(self, split: Any) -> Iterable[Any]:
@@ -59,13 +67,17 @@ class FileInputFormat(InputFormat, FileFormat):
 
     @property
     def _built_in_source(self) -> Source:  # type: ignore[override]
-        rule, files = self.is_splittable, self._planned_files
-        if files is None:
-            files = self._listed_files
-            inherits = getattr(rule, "__func__", None) is FileInputFormat.is_splittable
-            if not (inherits and self._declaration.name):
-                files = files.cutting([bool(rule(path)) for path, _ in files.listing()])
-                self._planned_files = files
+        if self._planned_files is not None:
+            return FileSource(self._planned_files)
+        rule, files = self.is_splittable, self._listed_files
+        inherits = getattr(rule, "__func__", None) is FileInputFormat.is_splittable
+        if self._reads_bytes or not inherits:
+            reader = own_reader(type(self))
+            is_whole = self._reads_bytes and reader.ignores_range
+            files = files.cutting([not is_whole and bool(rule(it)) for it, _ in files.listing()])
+            if self._reads_bytes and reader.may_use_length:
+                files = files.measured()
+            self._planned_files = files
         return FileSource(files)
 
     def _derived(self, source: Source, call: str) -> InputFormat:
@@ -101,17 +113,18 @@ class FileInputFormat(InputFormat, FileFormat):
         super().__setattr__(name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (type(self), self._listed_files, {}), vars(self) or None
+        # With the plan, since measuring the files again would cost each task a pass over them all.
+        arguments = type(self), self._listed_files, dict[str, Any](), self._planned_files
+        return _restore, arguments, vars(self) or None
 
 
-_names_used: Callable[[Any], set[str]] = lru_cache(16)(
-    lambda cls: Code([cls.create_record_reader], cls).names
-)
-
-
-def _restore(cls: type[Format], files: Files, attributes: dict[str, Any]) -> Format:
+def _restore(
+    cls: type[Format], files: Files, attributes: dict[str, Any], planned: Files | None = None
+) -> Format:
     restored = cls.__new__(cls)
     restored._listed_files = files
+    if planned is not None:
+        restored._planned_files = planned
     vars(restored).update(attributes)
     return restored
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from queue import SimpleQueue
 from typing import Any
@@ -76,7 +76,9 @@ def _run(source: Source, fn: Function, splits: Sequence[Any]) -> list[Any]:
     results = []
     for split in splits:
         with source.open(split) as reader:
-            results.append(fn(reader))
+            result = fn(reader)
+            # A generator, as `mapPartitions` takes, must run while the reader is open.
+            results.append(list(result) if isinstance(result, Iterator) else result)
     return results
 
 
@@ -84,4 +86,11 @@ def _run_pickled(surroundings: Surroundings | None, job: bytes, splits: bytes) -
     if surroundings:
         surroundings.adopt()
     source, fn = pickle.loads(job)
-    return bytes(cloudpickle.dumps(_run(source, fn, pickle.loads(splits))))
+    try:
+        return bytes(cloudpickle.dumps(_run(source, fn, pickle.loads(splits))))
+    except Exception as error:
+        try:
+            pickle.loads(cloudpickle.dumps(error))
+        except Exception:  # It could not reach the driver, and would break the whole pool.
+            raise RuntimeError(f"{type(error).__name__}: {error}") from error
+        raise

@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from .._optional import LazyModule
@@ -13,8 +14,9 @@ loky = LazyModule("loky")
 
 _IDLE_SECONDS = 60
 
-# Pools that no job is using, by their size. A forked child cannot use its parent's.
-_idle: dict[int, Any] = {}
+# Pools that no job is using, by their size, each with the modules as it knows them.
+# A forked child cannot use its parent's.
+_idle: dict[int, tuple[Any, dict[str, object]]] = {}
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
 
@@ -22,8 +24,8 @@ if hasattr(os, "register_at_fork"):
 @contextmanager
 def pool(tasks: int) -> Iterator[Any]:
     """An executor for one job. It is kept for the next, unless the job fails: then it is killed."""
-    size = min(tasks, loky.cpu_count())
-    executor = _idle_pool(size) or loky.ProcessPoolExecutor(
+    size, loaded = min(tasks, loky.cpu_count()), _loaded_modules()
+    executor = _idle_pool(size, loaded) or loky.ProcessPoolExecutor(
         size,
         timeout=_IDLE_SECONDS,
         # Ctrl-C goes to the whole process group, and it is for the driver to act on.
@@ -35,15 +37,23 @@ def pool(tasks: int) -> Iterator[Any]:
     except BaseException:
         executor.shutdown(kill_workers=True)
         raise
-    if _idle.setdefault(size, executor) is not executor:
+    if _idle.setdefault(size, (executor, loaded))[0] is not executor:
         executor.shutdown(wait=False)
 
 
-def _idle_pool(size: int) -> Any:
-    executor = _idle.pop(size, None)
+def _loaded_modules() -> dict[str, object]:
+    """Each module's spec, which a reload replaces."""
+    modules = sys.modules.copy().items()
+    return {name: vars(it).get("__spec__") for name, it in modules if type(it) is ModuleType}
+
+
+def _idle_pool(size: int, loaded: dict[str, object]) -> Any:
+    executor, known = _idle.pop(size, (None, {}))
     for other in list(_idle):
         with suppress(KeyError):
-            _idle.pop(other).shutdown(wait=False)
+            _idle.pop(other)[0].shutdown(wait=False)
+    if any(loaded.get(name, spec) is not spec for name, spec in known.items()):
+        return executor and executor.shutdown(wait=False)  # Its workers would run the old code.
     try:
         return executor and executor.submit(bool, True).result() and executor
     except loky.BrokenProcessPool:  # A worker was killed while it was idle.

@@ -43,7 +43,7 @@ class FileOptions(TypedDict, total=False):
         False, text.switch, "pass over subfolders, rather than raise",
         f"{_IN}input.dir.nonrecursive.ignore.subdirs")]
     compression: Annotated[str | None, Option(
-        "infer", text.name, "a codec's name, or none; by default, by extension", spark="codec")]
+        "infer", text.name, "a codec's name, or None; by default, by extension", spark="codec")]
     storage_options: Annotated[Mapping[str, Any] | None, _STORAGE]
     threads: Annotated[int | None, Option(None, text.number, "by default, every usable core")]
     growing: Annotated[bool, Option(False, text.switch, "accept files that are being appended to")]
@@ -56,7 +56,7 @@ class TextOptions(FileOptions, total=False):
     record_start: Annotated[str | None, Option(
         None, str, "a regular expression: a record runs from one matching line to the next")]
     encoding: Annotated[str | None, Option(
-        "utf-8", text.name, "a Python codec, or none for bytes", spark="charset use_unicode")]
+        "utf-8", text.name, "a Python codec, or None for bytes", spark="charset use_unicode")]
     errors: Annotated[str, Option("strict", str, "any of Python's error handlers, such as replace")]
     max_record_size: Annotated[Size, _MAX_RECORD_SIZE._replace(
         hadoop="mapreduce.input.linerecordreader.line.maxlength mapred.linerecordreader.maxlength")]

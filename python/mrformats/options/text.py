@@ -22,7 +22,10 @@ def number(text: str) -> int:
 def size(text: str) -> int | str:
     """The core reads the unit."""
     has_unit = re.fullmatch(r"\s*[\d.]+ ?([kmgtpe]i?b?|b)\s*", text, re.IGNORECASE)
-    return text.strip() if has_unit else number(text)
+    try:
+        return text.strip() if has_unit else number(text)
+    except ValueError:
+        raise ValueError("a whole number, or a size such as 64MiB") from None
 
 
 def switch(text: str) -> bool:

@@ -20,8 +20,17 @@ def arrow_stream(records: Any) -> Any:
         # Arrow would put an index last, or leave it out, depending on its values.
         named = [name for name in records.index.names if name not in (None, *records.columns)]
         return (records.reset_index(named) if named else records).reset_index(drop=True)
-    ours = isinstance(records, HasSource | RecordReader)
-    return records if hasattr(records, "__arrow_c_stream__") and not ours else None
+    if isinstance(records, HasSource | RecordReader):
+        return None
+    if hasattr(records, "__arrow_c_stream__"):
+        return records
+    if hasattr(type(records), "columns") and hasattr(type(records), "dtypes"):
+        # Iterating a data frame gives its columns' names.
+        raise TypeError(
+            f"this {type(records).__name__} is not an Arrow stream: "
+            "pass its to_bag(), compute() or collect()"
+        )
+    return None
 
 
 def arrow_batches(stream: object) -> Any:

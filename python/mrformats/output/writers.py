@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import operator
 from collections import defaultdict
@@ -76,12 +77,22 @@ class CustomWriter(RecordWriter):
         name, record = record[: self._named], record[self._named :]
         with self._lock:
             file = self._files[name]
+            before = len(file.pending)  # what a wrapper flushed when it was dropped
             try:
-                self._write_record(file, record[0] if len(record) == 1 else record)
-                self._raw.write(*name, None, file.pending)
-                file.written += len(file.pending)
-            finally:  # A record that failed half-way leaves nothing.
-                file.pending.clear()
+                result = self._write_record(file, record[0] if len(record) == 1 else record)
+                if isinstance(result, str | bytes) and result and not file.tell():
+                    raise TypeError("write_record must write to `file`, and not return the record")
+            except BaseException:  # A record that failed half-way leaves nothing.
+                del file.pending[before:]
+                raise
+            self._pass_on(name, file)
+
+    def _pass_on(self, name: tuple[str, ...], file: _PartFile) -> None:
+        try:
+            self._raw.write(*name, None, file.pending)
+            file.written += len(file.pending)
+        finally:
+            file.pending.clear()
 
     def write_all(self, records: Any) -> None:
         stream = arrow_stream(records)
@@ -91,10 +102,36 @@ class CustomWriter(RecordWriter):
             self.write(*record if self._named else [record])
 
     def close(self) -> None:
+        try:
+            _close_wrappers(list(self._files.values()))
+            for name, file in self._files.items():
+                if file.pending:
+                    self._pass_on(name, file)
+        except BaseException:
+            self.abort()
+            raise
         self._raw.close()
 
     def abort(self) -> None:
         self._raw.abort()
+
+
+def _close_wrappers(files: list[Any]) -> None:
+    """Closes the streams, such as a `TextIOWrapper`, that a user has left holding back bytes."""
+    layers: list[list[Any]] = []
+    while files := [it for it in _streams_over(files) if not any(it in old for old in layers)]:
+        layers.append(files)
+    for layer in reversed(layers):
+        for stream in layer:
+            stream.close() if layer is layers[0] else stream.flush()
+
+
+def _streams_over(files: list[Any]) -> list[Any]:
+    holders = gc.get_referrers(*files) if files else []
+    # A stream that is written in Python keeps its file in its `__dict__`.
+    attributes = [it for it in holders if type(it) is dict and all(type(k) is str for k in it)]
+    holders += gc.get_referrers(*attributes) if attributes else []
+    return [it for it in holders if isinstance(it, io.IOBase) and not it.closed]
 
 
 class _PartFile(io.RawIOBase):
@@ -107,6 +144,8 @@ class _PartFile(io.RawIOBase):
         return True
 
     def write(self, data: Any) -> int:
+        if isinstance(data, str):
+            raise TypeError("a part is a binary file: encode the text, or wrap it in TextIOWrapper")
         before = len(self.pending)
         self.pending += memoryview(data)
         return len(self.pending) - before

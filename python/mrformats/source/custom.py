@@ -6,9 +6,10 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+from weakref import WeakValueDictionary
 
 from .files import FileSource
-from .fingerprint import attributes, digest, options_of, options_read_by
+from .fingerprint import FIRST_VALUES, attributes, digest, first_values, options_of, options_read_by
 from .inspection import Code
 from .parted import PartedSource
 from .parts import CountingCursor, PartialSplit, SplitPart
@@ -28,6 +29,12 @@ class CustomSource(PartedSource):
         self.parents = [] if base is None else [base]
         if isinstance(base, FileSource):
             self.columns = base.columns
+        if FIRST_VALUES not in vars(fmt):
+            vars(fmt)[FIRST_VALUES] = first_values(fmt, self._code())
+
+    def _code(self) -> Code:
+        fmt = self.format
+        return Code([fmt.get_splits, fmt.create_record_reader], type(fmt))
 
     def is_tracked(self) -> bool:
         """A user's code can consult anything, so only its own word counts."""
@@ -39,11 +46,12 @@ class CustomSource(PartedSource):
         return not all(any(_file_versions(split)) for split in self.splits())
 
     def splits(self) -> list[Any]:
-        return list(self.format.get_splits())
+        return list(_called(self.format.get_splits))
 
     def records(self, split: Any) -> Iterable[Any]:
-        records: Iterable[Any] = self.format.create_record_reader(split)
-        return records
+        own = _being_read[id(split)] = _OwnRecords(split)
+        own.records = _called(self.format.create_record_reader, split)
+        return own if self._base and not isinstance(own.records, RecordReader) else own.records
 
     def open(self, split: Any) -> RecordReader:
         if isinstance(split, PartialSplit):
@@ -59,12 +67,48 @@ class CustomSource(PartedSource):
         if version == 1:
             options: Any = attributes(fmt)
         elif self._stated is None:
-            code = Code([fmt.get_splits, fmt.create_record_reader], type(fmt))
-            options = options_of(fmt, code), options_read_by(code)
+            code = self._code()
+            options = options_of(fmt, code), options_read_by(code), vars(fmt)[FIRST_VALUES]
         elif not isinstance(options := self._stated(), str):
             raise TypeError(f"fingerprint() must return a str, not {type(options).__name__}")
         own = digest(type(fmt).__qualname__, options, splits, files, version=version)
         return own if self._base is None else f"{self._base.fingerprint(version)}-{own}"
+
+
+class _OwnRecords:
+    """A user's records, and the built-in reader under them, which knows what it has skipped."""
+
+    records: Iterable[Any]
+    inner: RecordReader | None = None
+
+    def __init__(self, split: Any) -> None:
+        self._split = split  # so that no other object takes its id
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.records)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.records if hasattr(self.records, name) else self.inner, name)
+
+
+# By their splits' ids.
+_being_read: WeakValueDictionary[int, _OwnRecords] = WeakValueDictionary()
+
+
+def opened_for_subclass(source: Source, split: Any) -> RecordReader:
+    """What `super().create_record_reader(split)` gives."""
+    reader = source.open(split)
+    if own := _being_read.get(id(split)):
+        own.inner = reader
+    return reader
+
+
+def _called(method: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return method(*arguments)
+    except StopIteration as error:  # Passed on, it would look like the end of the input.
+        given = "".join(f" for {split!r:.300}" for split in arguments)
+        raise RuntimeError(f"the format's own code raised StopIteration{given}") from error
 
 
 def _file_versions(value: object, depth: int = 3) -> Iterator[tuple[int, int]]:

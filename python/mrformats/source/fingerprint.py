@@ -18,6 +18,8 @@ from .protocol import HasSource, Source, source_of
 
 # Of states, which hold digests. Version 1 saw less of a value, and its states still load.
 VERSION = 2
+# The attribute in which a user's format keeps its `first_values`.
+FIRST_VALUES = "_first_values"
 # Ends the walk in objects that refer to each other.
 _MAX_DEPTH = 12
 _PLAIN = str | bytes | int | float
@@ -38,7 +40,8 @@ def attributes(value: object) -> dict[str, Any]:
     return {
         name: member
         for name, member in vars(value).items()
-        if not isinstance(getattr(type(value), name, None), cached_property)
+        if name != FIRST_VALUES
+        and not isinstance(getattr(type(value), name, None), cached_property)
     }
 
 
@@ -132,6 +135,22 @@ def options_of(value: object, code: Code) -> dict[str, Any]:
     return {
         name: it for name, it in (found | attributes(value)).items() if name not in code.changed
     }
+
+
+def first_values(value: object, code: Code) -> str:
+    """A digest, to take before `code` has run, of the attributes that it changes.
+
+    Any of them may also be an option, as `self.word` is in `self.word = self.word.lower()`.
+    """
+    changed = {name: it for name, it in attributes(value).items() if name in code.changed}
+    return digest({name: texts for name, it in changed.items() if (texts := _texts(it))})
+
+
+def _texts(value: object) -> Any:
+    """Its text alone, since another format may share a count and have advanced it."""
+    if isinstance(value, dict):
+        return {key: item for key, item in value.items() if isinstance(item, str | bytes)}
+    return value if isinstance(value, str | bytes) else None
 
 
 def _beyond_repr(value: Any) -> Iterable[Any] | None:

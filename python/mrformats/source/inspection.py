@@ -8,6 +8,8 @@ from contextlib import suppress
 from types import CodeType, FunctionType
 from typing import Any
 
+PASSED_ON = "(passed on)"
+
 _STORES = ("STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL")
 _LOADS_MEMBER = ("LOAD_ATTR", "LOAD_METHOD")
 _MUTATORS = ("add", "append", "appendleft", "extend", "insert", "put", "setdefault", "update")
@@ -34,7 +36,7 @@ class Code:
             function = getattr(function, wrapped, function)
         if not isinstance(function, FunctionType) or function in self.functions:
             return
-        if str(function.__globals__.get("__name__")).partition(".")[0] == "mrformats":
+        if is_ours(function):
             return
         self.functions.append(function)
         steps = list(_steps(function.__code__))
@@ -64,6 +66,32 @@ class Code:
                 value = function.__globals__[name]
                 if not isinstance(value, FunctionType) or value.__module__ == function.__module__:
                     yield name, value
+
+
+def is_ours(function: object) -> bool:
+    return str(getattr(function, "__globals__", {}).get("__name__")).startswith("mrformats.")
+
+
+def uses_of_argument(function: Any, number: int, methods: tuple[str, ...]) -> set[str]:
+    """The attributes taken from it, those of `methods` that get it, and else `PASSED_ON`."""
+    if not isinstance(function, FunctionType) or function.__code__.co_argcount <= number:
+        return {PASSED_ON}
+    code, uses = function.__code__, set()
+    name = code.co_varnames[number]
+    # A variable that inner functions share is also loaded just to be handed to them.
+    load = "LOAD_DEREF" if name in code.co_cellvars else "LOAD_FAST"
+    steps = [step for step in _steps(code) if step.opname != "EXTENDED_ARG"]
+    for before, step, after in zip(steps[-1:] + steps, steps, steps[1:], strict=False):
+        loaded = step.argval if isinstance(step.argval, tuple) else (step.argval,)
+        if load not in step.opname or name not in loaded:
+            continue
+        if loaded[-1] == name and after.opname in _LOADS_MEMBER:
+            uses.add(after.argval)
+        elif before.opcode in dis.hasname and before.argval in methods and "CALL" in after.opname:
+            uses.add(before.argval)
+        else:
+            uses.add(PASSED_ON)
+    return uses
 
 
 def _steps(code: CodeType) -> Iterator[dis.Instruction]:

@@ -55,9 +55,12 @@ def conform(table: Any, schema: Any) -> Any:
                 f"column {name!r} began as {wanted}, but later records hold {found}: "
                 "give every record the same types"
             )
-    if not any(map(pa.types.is_nested, schema.types)):
-        return table.cast(schema)
-    return pa.Table.from_pylist(table.to_pylist(), schema)
+    try:
+        if not any(map(pa.types.is_nested, schema.types)):
+            return table.cast(schema)
+        return pa.Table.from_pylist(table.to_pylist(), schema)
+    except pa.ArrowInvalid as error:
+        raise TypeError(f"later records do not fit the first records' types: {error}") from None
 
 
 def _fits(found: Any, wanted: Any) -> bool:

@@ -9,13 +9,17 @@ import tempfile
 import weakref
 from array import array
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+from .._native import FileLock
 from ..source.chunks import chunks
 from ..source.files import FileSource
 from ..source.protocol import Source
+
+_PREFIX = "mrformats-shuffle-"
 
 
 class Lookup:
@@ -42,8 +46,12 @@ class Lookup:
 
     def _temporary(self, name: str) -> Path:
         if self._folder is None:
-            self._folder = Path(tempfile.mkdtemp(prefix="mrformats-shuffle-"))
-            weakref.finalize(self, _remove, self._folder, os.getpid())
+            _clear_dead_folders()
+            self._folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
+            # Locked before it has its name, so that it never looks dead.
+            lock = FileLock.if_free(self._folder / "new")
+            (self._folder / "new").rename(self._folder / "lock")
+            weakref.finalize(self, _remove, self._folder, os.getpid(), lock)
         return self._folder / name
 
     def renewed(self) -> Any:
@@ -53,7 +61,15 @@ class Lookup:
         return self.records
 
 
-def _remove(folder: Path, owner: int) -> None:
+def _clear_dead_folders() -> None:
+    """Removes those of processes that were killed."""
+    for path in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/lock"):
+        with suppress(OSError):  # another user's, or just gone
+            if (lock := FileLock.if_free(path)) and lock.held:
+                shutil.rmtree(path.parent)
+
+
+def _remove(folder: Path, owner: int, _lock: FileLock | None) -> None:
     if os.getpid() == owner:  # a forked worker must leave it for the others
         shutil.rmtree(folder, ignore_errors=True)
 

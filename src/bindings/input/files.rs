@@ -150,10 +150,12 @@ impl Files {
 
     /// With each file of `listing()` kept whole unless its flag says that it `may_be_cut`.
     fn cutting(&self, py: Python<'_>, may_be_cut: Vec<bool>) -> PyResult<Self> {
-        self.derive(py, |input| match self.format.kind {
-            Kind::Bytes => Arc::new(input.cutting(&may_be_cut)).measured(),
-            _ => Ok(input.cutting(&may_be_cut)),
-        })
+        self.derive(py, |input| Ok(input.cutting(&may_be_cut)))
+    }
+
+    /// With each compressed file's range counting its decoded bytes, which takes a pass over it.
+    fn measured(&self, py: Python<'_>) -> PyResult<Self> {
+        self.derive(py, |input| input.measured())
     }
 
     fn by_file(&self) -> Vec<Self> {
