@@ -128,7 +128,7 @@ class _JoinCursor(Cursor):
 
     @property
     def skipped(self) -> int:
-        return sum(run.reader.skipped for run in self._runs)
+        return sum(run.skipped for run in self._runs)
 
 
 def _stretches(join: Join, size: int, latest: list[Any]) -> Iterator[Tally]:

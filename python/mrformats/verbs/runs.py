@@ -37,7 +37,7 @@ def open_runs(sources: Sequence[Source], starts: Sequence[Mark], stack: ExitStac
             runs.append(Run(source, start, stack))
         else:
             spill = spill or stack.enter_context(tempfile.TemporaryFile())
-            runs.append(_SpilledRun(source, start, stack, spill))
+            runs.append(_SpilledRun(source, start, spill))
     return runs
 
 
@@ -58,6 +58,10 @@ class Run:
     def progress(self) -> float:
         return self.reader.progress
 
+    @property
+    def skipped(self) -> int:
+        return self.reader.skipped
+
     def unsorted(self, previous: object, key: object) -> CorruptInputError:
         locate = getattr(self._reader_at_last_record(), "_location", None)
         path, offset = (locate and locate()) or (None, None)
@@ -76,13 +80,15 @@ class Run:
 class _SpilledRun(Run):
     """Read to its end at once, into `spill`: chunks of records, each with the state before it."""
 
-    def __init__(self, source: Source, start: Mark, stack: ExitStack, spill: BinaryIO) -> None:
-        super().__init__(source, start, stack)
+    def __init__(self, source: Source, start: Mark, spill: BinaryIO) -> None:
+        self._source, self.start = source, start
         first, mark = spill.seek(0, 2), start
-        with self.reader:
-            for chunk in chunked(self.reader, _SPILLED_CHUNK_BYTES):
+        with ExitStack() as stack:
+            run = Run(source, start, stack)  # Not kept: even a closed reader holds its last batch.
+            for chunk in chunked(run.reader, _SPILLED_CHUNK_BYTES):
                 spill.write(cloudpickle.dumps((mark, chunk)))
-                mark = super().mark() or (mark[0], mark[1] + len(chunk))
+                mark = run.mark() or (mark[0], mark[1] + len(chunk))
+            self._skipped = run.skipped
         self._span = first, spill.tell()
         # Not attributes that the generator sets: a dropped run must free its file at once.
         self._latest: list[Any] = [start, Tally(()), first]
@@ -96,6 +102,10 @@ class _SpilledRun(Run):
     def progress(self) -> float:
         first, end = self._span
         return float(self._latest[2] - first) / (end - first) if end > first else 1.0
+
+    @property
+    def skipped(self) -> int:
+        return self._skipped
 
     def _reader_at_last_record(self) -> Any:
         return Run(self._source, self.mark(), ExitStack()).reader
