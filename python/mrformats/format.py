@@ -93,7 +93,7 @@ class InputFormat(HasSource):
 
     def create_record_reader(self, split: Any) -> Iterable[Any]:
         """A reader of one split. A subclass may return any iterable, such as a generator."""
-        return opened_for_subclass(self._built_in_or_raise("create_record_reader"), split)
+        return opened_for_subclass(self, self._built_in_or_raise("create_record_reader"), split)
 
     def fingerprint(self) -> str:
         """Text that changes whenever the records would. States and saved indexes are held to it.

@@ -129,9 +129,11 @@ def test_no_object_is_leaked(lines_and_path):
                 pass
             fmt.collect()
         gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+        # Only what this test's calls made, since a cluster's threads may be at work beside it.
+        ours = tracemalloc.Filter(True, __file__, all_frames=True)
+        return sum(it.size for it in tracemalloc.take_snapshot().filter_traces([ours]).traces)
 
-    tracemalloc.start()
+    tracemalloc.start(8)
     try:
         first, *_, last = (read() for _ in range(5))
     finally:

@@ -49,7 +49,7 @@ class CustomSource(PartedSource):
         return list(_called(self.format.get_splits))
 
     def records(self, split: Any) -> Iterable[Any]:
-        own = _being_read[id(split)] = _OwnRecords(split)
+        own = _being_read[id(self.format), id(split)] = _OwnRecords((self.format, split))
         own.records = _called(self.format.create_record_reader, split)
         return own if self._base and not isinstance(own.records, RecordReader) else own.records
 
@@ -81,8 +81,8 @@ class _OwnRecords:
     records: Iterable[Any]
     inner: RecordReader | None = None
 
-    def __init__(self, split: Any) -> None:
-        self._split = split  # so that no other object takes its id
+    def __init__(self, format_and_split: tuple[Any, Any]) -> None:
+        self._kept = format_and_split  # so that no other objects take their ids
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.records)
@@ -91,14 +91,14 @@ class _OwnRecords:
         return getattr(self.records if hasattr(self.records, name) else self.inner, name)
 
 
-# By their splits' ids.
-_being_read: WeakValueDictionary[int, _OwnRecords] = WeakValueDictionary()
+# By the ids of their formats and splits.
+_being_read: WeakValueDictionary[tuple[int, int], _OwnRecords] = WeakValueDictionary()
 
 
-def opened_for_subclass(source: Source, split: Any) -> RecordReader:
+def opened_for_subclass(fmt: object, source: Source, split: Any) -> RecordReader:
     """What `super().create_record_reader(split)` gives."""
     reader = source.open(split)
-    if own := _being_read.get(id(split)):
+    if own := _being_read.get((id(fmt), id(split))):
         own.inner = reader
     return reader
 
