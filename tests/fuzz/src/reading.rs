@@ -6,7 +6,7 @@ use arrow_array::Array;
 use libfuzzer_sys::arbitrary::{self, Arbitrary};
 use mrformats::batch::arrow::as_view;
 use mrformats::batch::{Column, Delimiter, Depth, Layout, Limits, TextLayout};
-use mrformats::input::{InputPosition, Compression, Input, Planner, Records, Spec, SplitSizes};
+use mrformats::input::{Compression, Input, InputPosition, Planner, Records, Spec, SplitSizes};
 use mrformats::record::encoding::Encoding;
 use mrformats::record::lines::RecordStart;
 use mrformats::split::Segment;

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use mrformats::batch::Position;
 use mrformats::codec::Anchor;
 use mrformats::error::Result;
-use mrformats::input::{InputPosition, Index, Input, ResumePoint, State};
+use mrformats::input::{Index, Input, InputPosition, ResumePoint, State};
 use mrformats::record::encoding::Encoding;
 use mrformats_fuzz::{Damage, Reading, blames_the_input, read, text_layout};
 use tempfile::NamedTempFile;
