@@ -3,7 +3,6 @@
 import sys
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import make_dataclass
 from unittest.mock import MagicMock
 
@@ -11,16 +10,7 @@ import pytest
 
 import mrformats as mr
 from needs import need_packages
-
-
-@contextmanager
-def job_writer(output):
-    committer = output.get_output_committer()
-    committer.setup_job()
-    with output.get_record_writer(0) as writer:
-        yield writer
-    committer.commit_task(0)
-    committer.commit_job()
+from writers import job_writer
 
 
 @pytest.mark.parametrize("width", [1, 2, 3])

@@ -2,25 +2,15 @@
 
 import queue
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 
 import mrformats as mr
+from writers import job_writer
 
 pa = pytest.importorskip("pyarrow")
 
 COUNT = 6000  # Each thread fills a piece, and so lets go of the GIL in mid-call.
-
-
-@contextmanager
-def one_writer(output):
-    committer = output.get_output_committer()
-    committer.setup_job()
-    with output.get_record_writer(0) as writer:
-        yield writer
-    committer.commit_task(0)
-    committer.commit_job()
 
 
 @pytest.mark.parametrize("named", [False, True])
@@ -47,7 +37,7 @@ def test_every_record_is_written_once_in_its_threads_order(
     lines = [f"{number:0200}" for number in range(COUNT)]
     output = kind(tmp_path / "out", compression=compression)
     with (
-        one_writer(mr.MultipleOutputs(output) if named else output) as writer,
+        job_writer(mr.MultipleOutputs(output) if named else output) as writer,
         ThreadPoolExecutor(len(ways)) as pool,
     ):
         name = ["name"] * named
@@ -66,7 +56,7 @@ def test_a_source_may_wait_for_a_thread_that_writes_or_write_itself(tmp_path):
         asked.put(None)
         yield answered.get(timeout=60)
 
-    with one_writer(mr.TextOutputFormat(tmp_path / "out")) as writer, ThreadPoolExecutor(1) as pool:
+    with job_writer(mr.TextOutputFormat(tmp_path / "out")) as writer, ThreadPoolExecutor(1) as pool:
         writing = pool.submit(writer.write_all, source())
         asked.get(timeout=60)
         writer.write("c", 3)
@@ -80,7 +70,7 @@ def test_a_value_that_writes_while_it_is_written_raises_and_does_not_hang(tmp_pa
         def __str__(self):
             writer.write("a", 1)
 
-    with one_writer(mr.TextOutputFormat(tmp_path / "out")) as writer:
+    with job_writer(mr.TextOutputFormat(tmp_path / "out")) as writer:
         with pytest.raises(RuntimeError, match="inside"):
             writer.write("b", Meddler())
         writer.write("c", 3)
