@@ -23,6 +23,8 @@ pub enum Layout {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Entry {
     AtStart,
+    /// At a byte that is not inside quotes, which takes a look back, perhaps a long one.
+    OutsideQuotes,
     /// At any byte whose offset it knows, and from which it can look back.
     AtKnownOffset,
     /// Even with neither, as at a block of bzip2.

@@ -12,7 +12,7 @@ use super::cuts::CutPolicy;
 use super::cutter::{Cut, Cutter};
 use super::opening::SharedFile;
 use super::{Consumer, Delivery, Input, InputPosition};
-use crate::batch::{Parsed, Parser, Position, Skipped};
+use crate::batch::{Entry, Parsed, Parser, Position, Skipped};
 use crate::codec::Anchor;
 use crate::error::{Error, ErrorKind, Result};
 use crate::parallel::{Done, Job, Lane, Step};
@@ -103,9 +103,10 @@ pub fn lanes<C: Consumer>(
 impl Input {
     /// `None` where the segment must be read by one lane.
     fn lane_length(&self, segment: &Segment, read_size: usize) -> Option<u64> {
-        let is_sparse = self.spec.layout.access().has_sparse_breaks;
-        let reads = if is_sparse { READS_BETWEEN_SPARSE_BREAKS } else { 1 };
-        (self.spec.cut_policy(segment) == CutPolicy::Bytes).then_some(reads * read_size as u64)
+        let access = self.spec.layout.access();
+        let reads = if access.has_sparse_breaks { READS_BETWEEN_SPARSE_BREAKS } else { 1 };
+        (self.spec.cut_policy(segment) == CutPolicy::Bytes && access.entry != Entry::OutsideQuotes)
+            .then_some(reads * read_size as u64)
     }
 }
 

@@ -61,6 +61,8 @@ pub struct Spec {
     pub storage: Storage,
     pub threads: Option<usize>,
     pub growing: bool,
+    /// Go on to the next file after a damaged one.
+    pub skip_bad_files: bool,
     pub read_size: usize,
     /// Differs whenever the same files would give other records.
     pub identity: String,

@@ -107,7 +107,7 @@ impl Spec {
         file: &FileInfo,
         ahead: Range<u64>,
     ) -> Result<Arc<dyn ReadAt>> {
-        self.storage.store(&file.path)?.open(file, &Access { growing: self.growing, ahead })
+        self.storage.open(file, &Access { growing: self.growing, ahead })
     }
 
     pub(super) fn open_file(&self, file: &FileInfo, ahead: Range<u64>) -> Result<Opened> {

@@ -152,6 +152,7 @@ mod tests {
             version: Some("etag".into()),
             block_size: None,
             content_encoding: None,
+            partitions: Vec::new(),
         };
         let found = files_fingerprint(&[Segment::whole(file.into())], false);
         assert_eq!(found, "4e33f997af58237f563358fddfedf306");

@@ -20,6 +20,10 @@ pub struct Subfolders {
     pub ignore: bool,
     /// Read a MapFile folder's `data`, and never its `index`.
     pub map_files: bool,
+    /// List names that start with `_` or `.` too.
+    pub hidden: bool,
+    /// Enter folders named like `day=2027-01-04`, even without `recursive`.
+    pub partitions: bool,
 }
 
 pub fn list_inputs(

@@ -59,6 +59,9 @@ pub struct FileInfo {
     /// What a web server says that the bytes are compressed with, whatever the file's name.
     #[serde(default)]
     pub content_encoding: Option<Codec>,
+    /// The name and value of each folder like `day=2027-01-04` below the one that was asked for.
+    #[serde(default)]
+    pub partitions: Vec<(String, Option<String>)>,
 }
 
 impl FileInfo {
@@ -74,6 +77,7 @@ impl FileInfo {
             version,
             block_size,
             content_encoding,
+            partitions: Vec::new(),
         }
     }
 
@@ -173,6 +177,10 @@ impl Storage {
             None => Ok(Arc::new(LocalStore)),
             Some(_) => remote::store(&self.options, path),
         }
+    }
+
+    pub fn open(&self, file: &FileInfo, access: &Access) -> Result<Arc<dyn ReadAt>> {
+        self.store(&file.path)?.open(file, access)
     }
 
     /// What the user typed, as a store's path: absolute, with `~` and `file://` resolved, and

@@ -1,6 +1,6 @@
 """Each option of each file format, declared once: its type, default, meaning and other names."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, TypedDict
 
 from . import text
@@ -23,6 +23,10 @@ _OUT = "mapreduce.output.fileoutputformat."
 _MAX_SPLIT_KEYS = f"{_IN}split.maxsize mapred.max.split.size"
 _STORAGE = Option(None, text.mapping, "the endpoint and credentials for URLs")
 _MAX_RECORD_SIZE = Option("256MiB", text.size, "a longer record is a bad one")
+_ENCODING = Option("utf-8", text.name, "a Python codec", spark="charset use_unicode")
+_ERRORS = Option("strict", str, "any of Python's error handlers, such as replace")
+_ON_BAD_RECORD = Option("raise", str, "raise, or skip and count bad records", spark="mode")
+_SKIP_LINES = Option(0, text.number, "how many to drop from each file's start", spark="skipRows")
 
 
 # fmt: off
@@ -47,6 +51,10 @@ class FileOptions(TypedDict, total=False):
     storage_options: Annotated[Mapping[str, Any] | None, _STORAGE]
     threads: Annotated[int | None, Option(None, text.number, "by default, every usable core")]
     growing: Annotated[bool, Option(False, text.switch, "accept files that are being appended to")]
+    hidden: Annotated[bool, Option(False, text.switch, "also list names that start with _ or .")]
+    on_bad_file: Annotated[Literal["raise", "skip"], Option(
+        "raise", str, "raise, or skip what follows the fault in a damaged file",
+        spark="ignoreCorruptFiles")]
 
 
 class TextOptions(FileOptions, total=False):
@@ -55,13 +63,12 @@ class TextOptions(FileOptions, total=False):
         "textinputformat.record.delimiter", spark="lineSep")]
     record_start: Annotated[str | None, Option(
         None, str, "a regular expression: a record runs from one matching line to the next")]
-    encoding: Annotated[str | None, Option(
-        "utf-8", text.name, "a Python codec, or None for bytes", spark="charset use_unicode")]
-    errors: Annotated[str, Option("strict", str, "any of Python's error handlers, such as replace")]
+    encoding: Annotated[str | None, _ENCODING._replace(help="a Python codec, or None for bytes")]
+    errors: Annotated[str, _ERRORS]
     max_record_size: Annotated[Size, _MAX_RECORD_SIZE._replace(
         hadoop="mapreduce.input.linerecordreader.line.maxlength mapred.linerecordreader.maxlength")]
-    on_bad_record: Annotated[Literal["raise", "skip"], Option(
-        "raise", str, "raise, or skip undecodable and oversized records", spark="mode")]
+    on_bad_record: Annotated[Literal["raise", "skip"], _ON_BAD_RECORD]
+    skip_lines: Annotated[int, _SKIP_LINES]
 
 
 class NLineOptions(TextOptions, total=False):
@@ -97,6 +104,46 @@ class SequenceOptions(FileOptions, total=False):
     max_record_size: Annotated[Size, _MAX_RECORD_SIZE]
 
 
+class WholeFileOptions(FileOptions, total=False):
+    encoding: Annotated[str | None, _ENCODING._replace(help="a Python codec, or None for bytes")]
+    errors: Annotated[str, _ERRORS]
+    max_record_size: Annotated[Size, _MAX_RECORD_SIZE]
+    on_bad_record: Annotated[Literal["raise", "skip"], _ON_BAD_RECORD]
+
+
+class RowOptions(FileOptions, total=False):
+    columns: Annotated[Sequence[str] | None, Option(
+        None, text.names, "the fields to give, in this order", spark="select usecols")]
+    schema: Annotated[Any, Option(
+        None, text.schema, "an Arrow schema; a value that does not fit it is a bad record",
+        spark="inferSchema dtype")]
+    partitions: Annotated[bool, Option(
+        True, text.switch, "add a field for each folder named like day=2027-01-04")]
+    on_bad_record: Annotated[Literal["raise", "skip"], _ON_BAD_RECORD]
+
+
+class TextRowOptions(RowOptions, total=False):
+    encoding: Annotated[str, _ENCODING]
+    errors: Annotated[str, _ERRORS]
+    max_record_size: Annotated[Size, _MAX_RECORD_SIZE]
+
+
+class JsonOptions(TextRowOptions, total=False):
+    multiline: Annotated[bool, Option(
+        False, text.switch, "read indented documents, or the items of one array")]
+
+
+class CsvOptions(TextRowOptions, total=False):
+    separator: Annotated[str | None, Option(
+        None, text.marker, "by default, the one of , ; tab and | that the header shows",
+        spark="sep delimiter")]
+    quote: Annotated[str | None, Option('"', text.name, "what encloses a field, or None")]
+    escape: Annotated[str | None, Option(
+        None, text.name, "what takes away the next character's meaning, such as a backslash")]
+    header: Annotated[bool, Option(True, text.switch, "the first row holds the names")]
+    skip_lines: Annotated[int, _SKIP_LINES]
+
+
 class OutputOptions(TypedDict, total=False):
     compression: Annotated[str | None, Option(
         None, text.name, "gzip, bzip2, deflate, zstd, snappy, lz4 or, but for SequenceFiles, xz",
@@ -108,6 +155,21 @@ class OutputOptions(TypedDict, total=False):
     storage_options: Annotated[Mapping[str, Any] | None, _STORAGE]
     threads: Annotated[int | None, Option(
         None, text.number, "how many compress or encode; by default, every usable core")]
+    max_file_size: Annotated[Size | None, Option(
+        None, text.size, "start another part once one stores this much", spark="maxRecordsPerFile")]
+    suffix: Annotated[str | None, Option(
+        None, str, "what ends a part's name, before the codec's extension, such as .txt")]
+
+
+class RowOutputOptions(OutputOptions, total=False):
+    partition_by: Annotated[str | Sequence[str] | None, Option(
+        None, text.names, "fields that become folders named like day=2027-01-04")]
+
+
+class ParquetOutputOptions(RowOutputOptions, total=False):
+    compression: Annotated[str | None, Option(
+        "snappy", text.name, "snappy, zstd, gzip, lz4, brotli or None", spark="codec")]
+    schema: Annotated[Any, Option(None, text.schema, "an Arrow schema; by default, the rows' own")]
 
 
 class TextOutputOptions(OutputOptions, total=False):

@@ -5,6 +5,10 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from .._optional import LazyModule
+
+pa = LazyModule("pyarrow", "arrow")
+
 
 def parsed(what: str, parse: Callable[[str], Any], text: str) -> Any:
     try:
@@ -41,6 +45,18 @@ def name(text: str) -> str | None:
 def marker(text: str) -> str:
     """A delimiter or a separator, in which the command line also takes escapes."""
     return text
+
+
+def names(text: str) -> list[str]:
+    return [it.strip() for it in text.split(",")]
+
+
+def schema(text: str) -> Any:
+    try:
+        fields = (field.rsplit(":", 1) for field in names(text))
+        return pa.schema([(name, pa.type_for_alias(kind.strip())) for name, kind in fields])
+    except ValueError:
+        raise ValueError("names with Arrow's types, such as id:int64,text:string") from None
 
 
 def mapping(text: str) -> Any:

@@ -22,6 +22,7 @@ Batch.register(NativeBatch)
 class FileSource(Source):
     def __init__(self, files: Files) -> None:
         self.files, self.columns = files, files.columns
+        self.has_rows = self.columns[-1] == "row"
 
     def splits(self) -> list[Any]:
         return self.files.splits()

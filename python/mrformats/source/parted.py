@@ -108,7 +108,7 @@ class Selection(PartedSource):
     def __init__(self, origin: Origin, parts: Sequence[Part], share: Share = ()) -> None:
         self._origin, self._parts, self.share = origin, parts, share
         self.whole = whole = origin.source
-        self.parents, self.columns = [whole], whole.columns
+        self.parents, self.columns, self.has_rows = [whole], whole.columns, whole.has_rows
 
     def origin(self) -> Origin:
         return self._origin

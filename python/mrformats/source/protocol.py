@@ -65,6 +65,7 @@ class Source(ABC):
     """
 
     columns: tuple[str, ...] = KEY_VALUE  # as Arrow names them
+    has_rows = False  # whether each record is `(offset, row)`, and Arrow shows the row's fields
     parents: Sequence[Source] = ()  # the sources that this one reads
 
     @abstractmethod

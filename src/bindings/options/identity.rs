@@ -17,6 +17,7 @@ pub enum Decider {
     RecordStart,
     Separator,
     Compression,
+    OnBadFile,
 }
 
 impl Decider {
@@ -32,6 +33,7 @@ impl Decider {
             Self::RecordStart => "record_start",
             Self::Separator => "separator",
             Self::Compression => "compression",
+            Self::OnBadFile => "on_bad_file",
         }
     }
 }
@@ -54,6 +56,7 @@ impl Identity {
             Kind::FixedLength => "FixedLength",
             Kind::SequenceFile => "SequenceFile",
             Kind::Bytes => "Bytes",
+            Kind::Parquet => "Parquet",
         };
         self.0.iter().fold(stored_name.into(), |text, (option, value)| {
             format!("{text} {}={}", option.stored_name(), value.escape_ascii())

@@ -13,6 +13,8 @@ pub enum Kind {
     SequenceFile,
     /// For a user's own format, which finds its records itself.
     Bytes,
+    /// Listed here, and decoded by pyarrow.
+    Parquet,
 }
 
 impl Kind {
@@ -26,7 +28,12 @@ impl Kind {
             "fixed" => Self::FixedLength,
             "sequence" => Self::SequenceFile,
             "bytes" => Self::Bytes,
+            "parquet" => Self::Parquet,
             _ => return Err(PyValueError::new_err(format!("the core has no format {name:?}"))),
         })
+    }
+
+    pub fn has_rows(self) -> bool {
+        matches!(self, Self::Parquet)
     }
 }

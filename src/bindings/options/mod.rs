@@ -50,6 +50,7 @@ pub fn parse(kind: Kind, given: &Bound<'_, PyDict>) -> PyResult<(Spec, Subfolder
         storage: options.storage()?,
         threads: options.count("threads")?.map(|threads| threads as usize),
         growing: options.flag("growing")?,
+        skip_bad_files: options.choice("on_bad_file", Decider::OnBadFile, &["raise", "skip"])? == 1,
         read_size: options
             .size("_buffer_size", 1)?
             .map_or(DEFAULT_READ_SIZE, |size| size.min(1 << 26) as usize),
@@ -60,7 +61,10 @@ pub fn parse(kind: Kind, given: &Bound<'_, PyDict>) -> PyResult<(Spec, Subfolder
         recursive: options.flag("recursive")?,
         ignore: options.flag("ignore_subfolders")?,
         map_files: kind == Kind::SequenceFile,
+        hidden: options.flag("hidden")?,
+        partitions: kind.has_rows(),
     };
+    options.take("skip_lines");
     match options.left.first() {
         Some((name, _)) => Err(PyTypeError::new_err(format!("the core has no option {name:?}"))),
         None => Ok((spec, subfolders)),
@@ -147,14 +151,14 @@ impl<'py> Options<'py> {
     fn limits(&mut self, kind: Kind) -> PyResult<Limits> {
         let mut limits =
             Limits { max_record_size: Limits::LARGEST_RECORD, skip_bad_records: false };
-        if !matches!(kind, Kind::FixedLength | Kind::Bytes) {
+        if !matches!(kind, Kind::FixedLength | Kind::Bytes | Kind::Parquet) {
             let size = self.size("max_record_size", 1)?.unwrap_or(DEFAULT_MAX_RECORD_SIZE);
             limits.max_record_size = size.min(Limits::LARGEST_RECORD as u64) as usize;
             if size != DEFAULT_MAX_RECORD_SIZE {
                 self.identity.note(Decider::MaxRecordSize, size.to_string());
             }
         }
-        if !matches!(kind, Kind::FixedLength | Kind::SequenceFile | Kind::Bytes) {
+        if !matches!(kind, Kind::FixedLength | Kind::SequenceFile | Kind::Bytes | Kind::Parquet) {
             limits.skip_bad_records =
                 self.choice("on_bad_record", Decider::OnBadRecord, &["raise", "skip"])? == 1;
         }
@@ -169,7 +173,7 @@ impl<'py> Options<'py> {
                     modes[self.choice("mode", Decider::Mode, &["python", "text", "binary"])?],
                 ))
             }
-            Kind::Bytes => Ok(Layout::Fixed(FixedLength(1))),
+            Kind::Bytes | Kind::Parquet => Ok(Layout::Fixed(FixedLength(1))),
             Kind::FixedLength => match self.size("record_length", 1)? {
                 None => Err(PyTypeError::new_err("FixedLengthInputFormat needs record_length")),
                 Some(length) if length > Limits::LARGEST_RECORD as u64 => {

@@ -43,6 +43,7 @@ impl Reading {
             storage: Default::default(),
             threads: Some(1),
             growing: false,
+            skip_bad_files: false,
             read_size: usize::from(self.read_size) + 1,
             identity: String::new(),
             opened_pipes: Default::default(),
