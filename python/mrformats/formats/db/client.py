@@ -138,10 +138,7 @@ class Client:
 
     def _stream(self, statement: Statement) -> Generator[Sequence[Sequence[Any]]]:
         with self.connect() as connection:
-            streaming = {"stream_results": True}
-            result = connection.exec_driver_sql(
-                *rendered(statement, self.engine.dialect), streaming
-            )
+            result = self.run(connection.execution_options(stream_results=True), *statement)
             try:
                 yield from fetched(result.fetchmany)
             except BaseException:

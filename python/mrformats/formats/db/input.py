@@ -8,7 +8,7 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing
 from functools import cached_property, partial
-from itertools import chain, count, islice
+from itertools import chain, count, islice, takewhile
 from typing import Any
 
 from ...errors import InputChangedError
@@ -106,11 +106,8 @@ class _Rows(KeyedSource):
         schema, stopped = self.schema(), threading.Event()
 
         def read(split: DBSplit) -> list[Any]:
-            batches = []
             with closing(self.arrow(split, stopped)) as stream:
-                while not stopped.is_set() and (batch := next(stream, None)) is not None:
-                    batches.append(batch)
-            return batches
+                return list(takewhile(lambda _: not stopped.is_set(), stream))
 
         pool = ThreadPoolExecutor(self._database.concurrent_reads)
         try:

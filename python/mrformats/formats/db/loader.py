@@ -16,6 +16,8 @@ from .statements import Bound, Statement, has_false_placeholder, rendered
 
 
 class Loader:
+    container_converter: Converter | None = staticmethod(json.dumps)  # for dicts, lists and tuples
+
     def __init__(self, database: Client, connection: sa.Connection, table: Table) -> None:
         self.database = database
         self.connection = connection
@@ -65,10 +67,7 @@ class Loader:
             return self._from_numpy
         if package == "pandas" and kind.__name__ in ("NAType", "NaTType"):
             return lambda _: None
-        return self.container_converter() if issubclass(kind, dict | list | tuple) else None
-
-    def container_converter(self) -> Converter | None:
-        return json.dumps
+        return self.container_converter if issubclass(kind, dict | list | tuple) else None
 
     def _from_numpy(self, value: Any) -> Any:
         if value.dtype.kind in "mM":  # in nanoseconds they would become bare integers

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from operator import itemgetter
-from threading import Event
 from typing import Any
 
 from ..._optional import require
@@ -16,10 +15,9 @@ from .lazy import sa
 from .loader import Loader
 from .planner import CELLS, Planner
 from .postgres_arrow import as_csv, batches, schema_of
-from .postgres_types import CONVERTERS, INTEGER_CODES, JSON_CODES
+from .postgres_types import CONVERTED_CODES, INTEGER_CODES, JSON_CODES, converter_for
 from .query import Query
-from .rows import Columns, Converter, Rows
-from .splits import DBSplit
+from .rows import Columns, Rows
 from .statements import Bound, Statement
 from .waiting import CANCEL_SECONDS, POLL_SECONDS
 
@@ -41,6 +39,8 @@ class Postgres(Database):
 
     concurrent_reads = 8
     json_codes = JSON_CODES
+    arrow_schema = staticmethod(schema_of)
+    arrow_batches = staticmethod(batches)
 
     def engine_options(self) -> dict[str, Any]:
         require("psycopg", "db")
@@ -86,14 +86,6 @@ class Postgres(Database):
     def tie_breakers(self, columns: Sequence[str]) -> list[str]:
         # As text, since some types, such as json, have no order.
         return [f'ROW({self.quote_all(columns)})::text COLLATE "C"']
-
-    def arrow_schema(self, query: Query) -> Any:
-        return schema_of(query)
-
-    def arrow_batches(
-        self, query: Query, split: DBSplit, schema: Any, stop: Event
-    ) -> Generator[Any]:
-        return batches(query, split, schema, stop)
 
     def loader(self, connection: sa.Connection, table: Table) -> Loader:
         # COPY refuses views and row-level security, and bypasses rules.
@@ -170,6 +162,8 @@ class _SamplingPlanner(Planner):
 
 
 class _InsertLoader(Loader):
+    container_converter = None  # a list is an array
+
     def __init__(self, database: Database, connection: sa.Connection, table: Table) -> None:
         super().__init__(database, connection, table)
         description = database.run(connection, f"SELECT * FROM {table.sql} LIMIT 0")
@@ -180,16 +174,13 @@ class _InsertLoader(Loader):
     def add_rows(self, columns: Columns, rows: Rows) -> None:
         super().add_rows(columns, self._fitted(columns, rows))
 
-    def container_converter(self) -> Converter | None:
-        return None  # a list is an array
-
     def _fitted(self, columns: Columns, rows: Rows) -> Rows:
         """The rows with each value in a form that its column's type takes as meant."""
         rows, copies = self.plain(rows), None
         for at, name in enumerate(columns):
-            converters = CONVERTERS.get(self._codes[name])
-            kinds = set(map(type, map(itemgetter(at), rows))) if converters else ()
-            if converters and (found := {kind: c for kind in kinds if (c := converters(kind))}):
+            code = self._codes[name]
+            kinds = set(map(type, map(itemgetter(at), rows))) if code in CONVERTED_CODES else ()
+            if found := {kind: c for kind in kinds if (c := converter_for(code, kind))}:
                 rows = copies = copies or [list(row) for row in rows]
                 for row in copies:
                     if convert := found.get(type(row[at])):

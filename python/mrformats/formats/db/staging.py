@@ -18,6 +18,7 @@ from typing import Any
 
 from ...errors import DatabaseError
 from ...output.base import OutputCommitter
+from ...source.chunks import chunks
 from .lazy import pa, sa
 from .rows import Columns, Rows
 from .statements import Bound
@@ -130,8 +131,8 @@ class Staging(OutputCommitter):
             for segment, columns, count in json.loads(segments):
                 by_columns[tuple(columns)].append((segment, count))
         for columns, all_segments in by_columns.items():
-            for start in range(0, len(all_segments), _SEGMENTS_AT_ONCE):
-                self._copy(connection, columns, dict(all_segments[start:][:_SEGMENTS_AT_ONCE]))
+            for some in chunks(all_segments, _SEGMENTS_AT_ONCE):
+                self._copy(connection, columns, dict(some))
 
     def _copy(self, connection: sa.Connection, columns: Columns, counts: dict[int, int]) -> None:
         database = self.database
