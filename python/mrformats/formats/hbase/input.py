@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -113,9 +112,8 @@ class _Regions(KeyedSource):
         service = require("Hbase_thrift", "hbase")  # HappyBase generates it
         scan = service.TScan(startRow=start, stopRow=split.stop_row, columns=self._wanted)
         scanner = client.scannerOpenWithScan(table.name, scan, {})
-        fetch: Callable[[int], Sequence[Any]] = partial(client.scannerGetList, scanner)
         # After a failure or an interrupt a reply may be half read, so no more is said.
-        for rows in fetched(fetch):
+        for rows in fetched(lambda count: client.scannerGetList(scanner, count)):
             try:
                 yield rows
             except GeneratorExit:

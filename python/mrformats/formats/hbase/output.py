@@ -72,25 +72,22 @@ class _TableWriter(RecordWriter):
 
     def write(self, key: Any, cells: Any) -> None:
         with self._lock:
-            self._write(key, cells)
-
-    def _write(self, key: Any, cells: Any) -> None:
-        if self._closed:
-            raise ValueError(f"the writer to table {self._gateway.table!r} is closed")
-        key = _stored(key)
-        if not 0 < len(key) <= LONGEST_KEY:
-            raise ValueError(f"a row key has 1 to {LONGEST_KEY} bytes, not {len(key)}")
-        changes = None if cells is None else self._changes(cells)
-        if changes is None:
-            self._rows[key] = None
-        elif changes:
-            if self._rows.get(key, {}) is None:
+            if self._closed:
+                raise ValueError(f"the writer to table {self._gateway.table!r} is closed")
+            key = _stored(key)
+            if not 0 < len(key) <= LONGEST_KEY:
+                raise ValueError(f"a row key has 1 to {LONGEST_KEY} bytes, not {len(key)}")
+            changes = None if cells is None else self._changes(cells)
+            if changes is None:
+                self._rows[key] = None
+            elif changes:
+                if self._rows.get(key, {}) is None:
+                    self._flush()
+                self._rows[key] = {**(self._rows.get(key) or {}), **changes}
+                self._size += sum(_BYTES_PER_CELL + len(value or b"") for value in changes.values())
+            self._size += _BYTES_PER_CELL + len(key)
+            if self._size >= _BATCH_BYTES:
                 self._flush()
-            self._rows[key] = {**(self._rows.get(key) or {}), **changes}
-            self._size += sum(_BYTES_PER_CELL + len(value or b"") for value in changes.values())
-        self._size += _BYTES_PER_CELL + len(key)
-        if self._size >= _BATCH_BYTES:
-            self._flush()
 
     def _changes(self, cells: Any) -> dict[bytes, bytes | None]:
         if not isinstance(cells, Mapping):
