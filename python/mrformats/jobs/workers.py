@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -14,9 +14,9 @@ loky = LazyModule("loky")
 
 _IDLE_SECONDS = 60
 
-# Pools that no job is using, by their size, each with the modules as it knows them.
-# A forked child cannot use its parent's.
-_idle: dict[int, tuple[Any, dict[str, object]]] = {}
+# At most one pool that no job is using, with its size and the modules as it knows them. It is in a
+# dict, whose `pop` and `setdefault` are atomic. A forked child cannot use its parent's.
+_idle: dict[str, tuple[Any, int, dict[str, object]]] = {}
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
 
@@ -37,7 +37,7 @@ def pool(tasks: int) -> Iterator[Any]:
     except BaseException:
         executor.shutdown(kill_workers=True)
         raise
-    if _idle.setdefault(size, (executor, loaded))[0] is not executor:
+    if _idle.setdefault("pool", (executor, size, loaded))[0] is not executor:
         executor.shutdown(wait=False)
 
 
@@ -48,12 +48,10 @@ def _loaded_modules() -> dict[str, object]:
 
 
 def _idle_pool(size: int, loaded: dict[str, object]) -> Any:
-    executor, known = _idle.pop(size, (None, {}))
-    for other in list(_idle):
-        with suppress(KeyError):
-            _idle.pop(other)[0].shutdown(wait=False)
-    if any(loaded.get(name, spec) is not spec for name, spec in known.items()):
-        return executor and executor.shutdown(wait=False)  # Its workers would run the old code.
+    executor, its_size, known = _idle.pop("pool", (None, 0, {}))
+    has_old_code = any(loaded.get(name, spec) is not spec for name, spec in known.items())
+    if its_size != size or has_old_code:
+        return executor and executor.shutdown(wait=False)
     try:
         return executor and executor.submit(bool, True).result() and executor
     except loky.BrokenProcessPool:  # A worker was killed while it was idle.
