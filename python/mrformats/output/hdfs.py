@@ -62,10 +62,7 @@ class HdfsCommitter(RemoteCommitter):
         return folder
 
     def close_attempt(self, task: int, attempt: int, folder: str, files: Sequence[str]) -> None:
-        is_open = self._store.stat(f"{folder}/{_MARK}")
-        self._check_running()  # Second, since a job that ends this one removes the mark too.
-        if not is_open:
-            raise self._aborted_error(task, attempt)
+        self._check_not_aborted(task, attempt, f"{folder}/{_MARK}")
         while not self._rename_if_free(folder, self._closed(task, attempt)):
             self._store.remove([self._closed(task, attempt)])
 

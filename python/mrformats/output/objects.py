@@ -79,10 +79,7 @@ class ObjectStoreCommitter(RemoteCommitter):
         return folder
 
     def close_attempt(self, task: int, attempt: int, folder: str, files: Sequence[str]) -> None:
-        is_open = self._store.stat(f"{folder}.open")
-        self._check_running()  # Second, since a job that ends this one removes the mark too.
-        if not is_open:
-            raise self._aborted_error(task, attempt)
+        self._check_not_aborted(task, attempt, f"{folder}.open")
         state = _encode(folder=folder.rpartition("/")[2], files=list(files))
         self._store.write(self._closed(task, attempt), state)
 

@@ -77,8 +77,12 @@ class RemoteCommitter(FileOutputCommitter):
             was_displaced = (os.getpid(), self._staging) in _ours
             raise self._lost_error() if was_displaced else self._not_running_error()
 
+    def _check_not_aborted(self, task: int, attempt: int, mark: str) -> None:
+        """`mark` is a path that exists while the attempt is open."""
+        is_open = self._store.stat(mark)
+        self._check_running()  # Second, since a job that ends this one removes the mark too.
+        if not is_open:
+            raise RuntimeError(f"{self.path}: attempt {attempt} of task {task} was aborted")
+
     def _lost_error(self) -> FileExistsError:
         return FileExistsError(errno.EEXIST, "another job has committed here first", self.path)
-
-    def _aborted_error(self, task: int, attempt: int) -> RuntimeError:
-        return RuntimeError(f"{self.path}: attempt {attempt} of task {task} was aborted")
