@@ -49,9 +49,11 @@ class CustomSource(PartedSource):
         return list(_called(self.format.get_splits))
 
     def records(self, split: Any) -> Iterable[Any]:
+        if self._base is None:
+            return _called(self.format.create_record_reader, split)
         own = _being_read[id(self.format), id(split)] = _OwnRecords((self.format, split))
         own.records = _called(self.format.create_record_reader, split)
-        return own if self._base and not isinstance(own.records, RecordReader) else own.records
+        return own.records if isinstance(own.records, RecordReader) else own
 
     def open(self, split: Any) -> RecordReader:
         if isinstance(split, PartialSplit):
@@ -103,7 +105,7 @@ def opened_for_subclass(fmt: object, source: Source, split: Any) -> RecordReader
     return reader
 
 
-def _called(method: Callable[..., Any], *arguments: Any) -> Any:
+def _called(method: Callable[..., Iterable[Any]], *arguments: Any) -> Iterable[Any]:
     try:
         return method(*arguments)
     except StopIteration as error:  # Passed on, it would look like the end of the input.
