@@ -36,10 +36,8 @@ class Mapper:
 
     @property
     def call(self) -> Callable[..., Iterable[Any]]:
-        return self._call_with_path if self.keeps_path else self._plain_call
-
-    @property
-    def _plain_call(self) -> Callable[..., Iterable[Any]]:
+        if self.keeps_path:
+            return self._call_with_path
         return self.function if isgeneratorfunction(self.function) else self._checked_call
 
     def _checked_call(self, *record: Any) -> Iterable[Any]:
