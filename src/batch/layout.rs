@@ -90,16 +90,26 @@ pub struct Skipped {
     pub count: u64,
     /// What the first of them would have raised.
     pub first: Option<Error>,
+    /// The fault of each damaged file whose rest was passed over, until the user is told.
+    pub files: Vec<Error>,
 }
 
 impl Skipped {
     pub fn one(cause: Error) -> Self {
-        Self { count: 1, first: Some(cause) }
+        Self { count: 1, first: Some(cause), ..Self::default() }
     }
 
     pub fn add(&mut self, later: Self) {
+        if self.count == 0 {
+            self.first = later.first;
+        }
         self.count += later.count;
-        self.first = self.first.take().or(later.first);
+        self.files.extend(later.files);
+    }
+
+    /// What the user is yet to be warned of.
+    pub fn take_untold(&mut self) -> Self {
+        Self { count: self.count, first: self.first.take(), files: std::mem::take(&mut self.files) }
     }
 }
 

@@ -19,8 +19,8 @@ mod scan;
 mod share;
 mod state;
 
-use std::collections::HashSet;
-use std::ffi::OsString;
+use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -115,6 +115,7 @@ pub struct Input {
     /// The index and count of each `shard` call that led here.
     pub shares: Vec<(usize, usize)>,
     fingerprint: OnceLock<String>,
+    by_path: OnceLock<HashMap<OsString, Arc<FileInfo>>>,
 }
 
 impl Input {
@@ -130,6 +131,7 @@ impl Input {
             ignores_keys: false,
             shares: Vec::new(),
             fingerprint: OnceLock::new(),
+            by_path: OnceLock::new(),
         }
     }
 
@@ -153,6 +155,12 @@ impl Input {
 
     fn has_offset_keys(&self) -> bool {
         !self.ignores_keys && self.spec.layout.has_offset_keys()
+    }
+
+    /// The first of the input's files that has this path.
+    pub fn listed(&self, path: &OsStr) -> Option<&Arc<FileInfo>> {
+        let files = self.segments.iter().rev().map(|it| (it.file.path.clone(), it.file.clone()));
+        self.by_path.get_or_init(|| files.collect()).get(path)
     }
 
     /// A range that the user chose, of a file as it is now.

@@ -128,6 +128,9 @@ fn files_fingerprint(segments: &[Segment], growing: bool) -> String {
         for text in [file.path.as_encoded_bytes(), version.as_bytes()] {
             described.extend(text.iter().chain(&[0]));
         }
+        if !file.partitions.is_empty() {
+            described.extend(serde_json::json!(file.partitions).to_string().bytes());
+        }
     }
     fingerprint(&described)
 }

@@ -5,7 +5,9 @@ use std::path::is_separator;
 
 use super::local::{STANDARD_INPUT, broken_link_error};
 use super::overwrites::{self, Outputs};
-use super::{FileInfo, FileKind, Storage, Store, child_path, fan_out, glob, repeats, scheme};
+use super::{
+    FileInfo, FileKind, Storage, Store, child_path, fan_out, glob, partitions, repeats, scheme,
+};
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::parallel::interrupt;
 
@@ -24,6 +26,13 @@ pub struct Subfolders {
     pub hidden: bool,
     /// Enter folders named like `day=2027-01-04`, even without `recursive`.
     pub partitions: bool,
+}
+
+impl Subfolders {
+    /// Whether a pattern's `step` can see this name.
+    pub fn shows(&self, name: &[u8], step: &str) -> bool {
+        if self.hidden { ends_well(name, step) } else { is_visible(name, step) }
+    }
 }
 
 pub fn list_inputs(
@@ -73,18 +82,22 @@ impl Listing<'_> {
             return self.add_each(&items, files);
         }
         let path = self.storage.resolve(typed)?;
+        // Many web servers answer for a missing file with something other than "not found".
+        if is_web(typed) && glob::has_number_range(text) {
+            return self.add_each(&glob::expand_braces(text).in_file(&path)?, files);
+        }
         let store = self.storage.store(&path)?;
         if let Some(found) = store.stat(&path)? {
             if found.kind == FileKind::Folder {
                 self.outputs.note_folders_above(&found.path);
             }
-            return self.add_once(&*store, vec![found], false, files);
+            let root = found.path.clone();
+            return self.add_once(&*store, &root, vec![found], false, files);
         }
         let missing = |cause| Error::new(ErrorKind::NotFound, cause).in_file(&path);
         // A web server lists nothing, and a query or a password may hold any character.
         if is_web(typed) {
-            let mut urls = glob::expand_braces(text).unwrap_or_default();
-            urls.reverse();
+            let urls = glob::expand_braces(text).unwrap_or_default();
             return if urls.len() > 1 {
                 self.add_each(&urls, files)
             } else {
@@ -104,7 +117,8 @@ impl Listing<'_> {
         if matches.is_empty() {
             return Err(missing("the pattern matches no files"));
         }
-        self.add_once(&*store, matches, pattern.contains("**"), files)
+        let root = self.storage.resolve(split_fixed_root(text, folder.len()).0.as_ref())?;
+        self.add_once(&*store, &root, matches, pattern.contains("**"), files)
     }
 
     /// How much of `text` is folders that exist, though a name such as `run [1]` or `Smith, J`
@@ -125,10 +139,11 @@ impl Listing<'_> {
         Ok(length)
     }
 
-    /// Adds all that one typed path stands for, and no file twice.
+    /// Adds all that one typed path stands for, and no file twice. `root` is its fixed start.
     fn add_once(
         &self,
         store: &dyn Store,
+        root: &OsStr,
         matches: Files,
         has_double_star: bool,
         files: &mut Files,
@@ -136,6 +151,9 @@ impl Listing<'_> {
         let mut found = Vec::new();
         each(matches, &mut found, |found, files| self.add(store, found, &[], files))?;
         repeats::remove(&mut found, has_double_star || self.subfolders.recursive)?;
+        for file in found.iter_mut().filter(|_| self.subfolders.partitions) {
+            file.partitions = partitions::between(root, &file.path);
+        }
         match files.is_empty() {
             true => *files = found,
             false => files.append(&mut found),
@@ -162,7 +180,9 @@ impl Listing<'_> {
         check_no_loop(&found, above)?;
         overwrites::unless_replaced(store, &found, || {
             let children = self.children(store, &found, "*")?;
-            let is_wanted = above.is_empty() || self.subfolders.recursive;
+            let is_wanted = above.is_empty()
+                || self.subfolders.recursive
+                || self.subfolders.partitions && partitions::parse(found.name()).is_some();
             if is_wanted || self.is_map_file(&children) {
                 let above = [above, std::slice::from_ref(&found)].concat();
                 each(children, files, |child, files| self.add(store, child, &above, files))
@@ -177,19 +197,31 @@ impl Listing<'_> {
 
     /// What `pattern` matches in `folder`, which is literal, and is empty or ends in a separator.
     fn matches(&self, folder: &str, pattern: &str) -> Result<Files> {
-        let mut matches = Vec::new();
-        for pattern in glob::expand_braces(pattern)? {
+        let (mut matches, is_numbered) = (Vec::new(), glob::has_number_range(pattern));
+        let sort = |files: &mut [FileInfo]| files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        let whole = |pattern: String| [folder, &pattern].concat();
+        let patterns = glob::expand_braces(pattern)?.into_iter().map(whole).collect();
+        let is_url = |pattern: &String| scheme(pattern.as_ref()).is_some();
+        fan_out::for_each(patterns, is_url, &mut matches, |pattern, matches| {
             // The fixed part is resolved alone: the current folder's name is not a pattern.
-            let whole = [folder, &pattern].concat();
-            let (root, names) = split_fixed_root(&whole, folder.len());
+            let (root, names) = split_fixed_root(&pattern, folder.len());
             let root = self.storage.resolve(root.as_ref())?;
-            let store = self.storage.store(&root)?;
+            let (store, earlier) = (self.storage.store(&root)?, matches.len());
             self.outputs.note_folders_above(&root);
             if let Some(root) = store.stat(&root)? {
-                self.walk(&*store, root, &names, &[], &mut matches)?;
+                self.walk(&*store, root, &names, &[], matches)?;
             }
+            if is_numbered && matches.len() == earlier {
+                let error = Error::new(ErrorKind::NotFound, "this is missing from the range");
+                return Err(error.in_file(self.storage.resolve(pattern.as_ref())?));
+            }
+            sort(&mut matches[earlier..]);
+            Ok(())
+        })?;
+        // A range keeps its own order, in which 9 comes before 10.
+        if !is_numbered {
+            sort(&mut matches);
         }
-        matches.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         Ok(matches)
     }
 
@@ -247,18 +279,21 @@ impl Listing<'_> {
         let mut children = store.list(&folder.path)?;
         self.outputs.note_listed(&folder.path, &children);
         overwrites::add_displaced(store, &folder.path, &mut children)?;
-        children.retain(|child| is_visible(child.name().as_encoded_bytes(), step));
+        children.retain(|child| self.subfolders.shows(child.name().as_encoded_bytes(), step));
         children.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         if self.is_map_file(&children) {
-            children.truncate(1);
+            children.retain(|child| child.name() == "data");
         }
         Ok(children)
     }
 
     fn is_map_file(&self, children: &[FileInfo]) -> bool {
-        let names: Vec<_> = children.iter().take(3).map(FileInfo::name).collect();
+        // Hadoop's checksum files lie beside the two.
+        let visible = children.iter().filter(|it| is_visible(it.name().as_encoded_bytes(), "*"));
+        let visible: Vec<_> = visible.take(3).collect();
+        let names: Vec<_> = visible.iter().map(|child| child.name()).collect();
         let only_data = names == ["data"] || names == ["data", "index"];
-        self.subfolders.map_files && only_data && children[0].kind != FileKind::Folder
+        self.subfolders.map_files && only_data && visible[0].kind != FileKind::Folder
     }
 }
 
@@ -284,7 +319,11 @@ pub fn is_visible(name: &[u8], step: &str) -> bool {
         Some(b'_') => step.starts_with('_') || name.contains(&b'='),
         _ => true,
     };
-    starts_well && NOT_DATA.iter().all(|end| !name.ends_with(end.as_bytes()) || step.ends_with(end))
+    starts_well && ends_well(name, step)
+}
+
+fn ends_well(name: &[u8], step: &str) -> bool {
+    NOT_DATA.iter().all(|end| !name.ends_with(end.as_bytes()) || step.ends_with(end))
 }
 
 /// The children that `step` matches. One that is called `run [1]` is meant by that step, but a
@@ -324,7 +363,7 @@ fn host_end(text: &str) -> usize {
 /// `literal` bytes hold no wildcard.
 fn split_fixed_root(pattern: &str, literal: usize) -> (&str, Vec<&str>) {
     let start = literal.max(host_end(pattern));
-    let is_wild = |c| "*?[\\".contains(c) && !is_separator(c);
+    let is_wild = |c| "*?[{\\".contains(c) && !is_separator(c);
     let Some(wild) = pattern[start..].find(is_wild) else {
         return (pattern, Vec::new());
     };

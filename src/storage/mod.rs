@@ -7,6 +7,7 @@ mod local;
 mod local_file;
 mod overwrites;
 pub mod own_file;
+mod partitions;
 mod path_text;
 pub mod platform;
 #[cfg_attr(not(feature = "remote"), path = "no_remote.rs")]
@@ -24,6 +25,7 @@ use std::sync::Arc;
 pub use listing::{Subfolders, is_visible, list_inputs};
 pub use local::{LocalStore, open_pipe};
 pub use local_file::LocalFile;
+pub use partitions::Partition;
 use serde::{Deserialize, Serialize};
 pub use store::Store;
 
@@ -61,7 +63,7 @@ pub struct FileInfo {
     pub content_encoding: Option<Codec>,
     /// The name and value of each folder like `day=2027-01-04` below the one that was asked for.
     #[serde(default)]
-    pub partitions: Vec<(String, Option<String>)>,
+    pub partitions: Vec<Partition>,
 }
 
 impl FileInfo {

@@ -73,20 +73,20 @@ impl Consumer for Columns {
 
 struct RecordBatches {
     scan: Scan<Result<RecordBatch>>,
-    warned: bool,
 }
 
 impl RecordBatches {
     fn start(format: &Format, views: bool) -> Result<(SchemaRef, Self)> {
         let columns = Arc::new(Columns::of(format, views)?);
-        Ok((columns.schema.clone(), Self { scan: format.input.scan(columns), warned: false }))
+        Ok((columns.schema.clone(), Self { scan: format.input.scan(columns) }))
     }
 
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         loop {
             let batch = self.scan.next_delivery()?.map(|delivery| delivery.value).transpose()?;
-            if self.scan.skipped.count > 0 && !std::mem::replace(&mut self.warned, true) {
-                attached(|py| warn_of_skipped(py, &self.scan.skipped))?;
+            let untold = self.scan.skipped.take_untold();
+            if untold.first.is_some() || !untold.files.is_empty() {
+                attached(|py| warn_of_skipped(py, &untold))?;
             }
             if batch.as_ref().is_none_or(|batch| batch.num_rows() > 0) {
                 return Ok(batch);

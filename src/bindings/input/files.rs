@@ -22,7 +22,7 @@ use crate::bindings::released::released;
 use crate::error::{Error, Result};
 use crate::input::{DecodedBytes, Input, Learnt};
 use crate::split::Segment;
-use crate::storage::{FileInfo, Storage, list_inputs};
+use crate::storage::{FileInfo, Partition, Storage, list_inputs};
 
 /// What a pickle holds besides the options, so that the files are not listed again.
 #[derive(Serialize, Deserialize)]
@@ -211,6 +211,16 @@ impl Files {
     fn listing(&self) -> Vec<(&OsString, u64)> {
         let files = self.format.input.segments.iter().map(|segment| &segment.file);
         files.map(|file| (&file.path, file.size)).collect()
+    }
+
+    /// The name and value of each partition folder, for each file of `listing()`.
+    fn partitions(&self) -> Vec<&Vec<Partition>> {
+        self.format.input.segments.iter().map(|segment| &segment.file.partitions).collect()
+    }
+
+    /// The same for the file of one split, planned or hand-made.
+    fn partitions_of(&self, py: Python<'_>, split: &FileSplit) -> PyResult<Vec<Partition>> {
+        Ok(released(py, || split.segment(&self.format.input))?.file.partitions.clone())
     }
 
     /// How many bytes are read, in the unit of the splits.

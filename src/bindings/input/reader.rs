@@ -166,8 +166,8 @@ impl RecordReader {
             .get_or_insert_with(|| self.demand.format.input.scan_from(self.demand.clone(), start));
         let delivery = released(py, || scan.next_delivery());
         let mut cursor = self.cursor.get(py);
-        let earlier = std::mem::replace(&mut cursor.skipped, scan.skipped.count);
-        let first_skipped = if earlier == 0 { scan.skipped.clone() } else { Default::default() };
+        cursor.skipped = scan.skipped.count;
+        let first_skipped = scan.skipped.take_untold();
         let outcome = delivery.map(|delivery| match delivery {
             Some(delivery) if delivery.value.batch.is_empty() => {}
             Some(delivery) => {

@@ -93,7 +93,12 @@ impl FileSplit {
             Some(file) if file.kind == FileKind::Folder => {
                 refuse(ErrorKind::IsADirectory, "a split cannot be a folder")
             }
-            Some(file) => Ok(input.segment_of(file, start, length)),
+            Some(mut file) => {
+                if let Some(listed) = input.listed(path) {
+                    file.partitions = listed.partitions.clone();
+                }
+                Ok(input.segment_of(file, start, length))
+            }
         }
     }
 }
