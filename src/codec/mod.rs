@@ -227,7 +227,7 @@ impl Codec {
 }
 
 /// Copies as much as fits, and says how much that was.
-fn copy_some(from: &[u8], to: &mut [u8]) -> usize {
+pub(crate) fn copy_some(from: &[u8], to: &mut [u8]) -> usize {
     let count = from.len().min(to.len());
     to[..count].copy_from_slice(&from[..count]);
     count

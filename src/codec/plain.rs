@@ -22,11 +22,10 @@ impl Decoder for Plain {
         let count = match &mut self.source {
             Source::Pipe(pipe) => pipe.read(buffer)?,
             Source::File(file) => {
-                let count = file.size().saturating_sub(self.position).min(buffer.len() as u64);
-                if count > 0 {
-                    file.read_exact_at(&mut buffer[..count as usize], self.position)?;
+                match file.size().saturating_sub(self.position).min(buffer.len() as u64) as usize {
+                    0 => 0,
+                    count => file.read_some_at(&mut buffer[..count], self.position)?,
                 }
-                count as usize
             }
         };
         self.position += count as u64;

@@ -16,6 +16,8 @@ pub const SIGNATURE_SIZE: usize = 512;
 pub enum Signature {
     Compressed(Codec),
     SequenceFile,
+    /// One that is read by its extension, which this is without the dot.
+    Archive(&'static str),
     /// Something that no format reads, named so as to follow "this is".
     Other(&'static str),
 }
@@ -26,8 +28,8 @@ const MAGIC_NUMBERS: &[(&[u8], Signature)] = &[
     (b"\x02\x21\x4c\x18", Signature::Compressed(Codec::Lz4)),
     // The byte after the name starts a Thrift structure.
     (b"PAR1\x15", Signature::Other("a Parquet file")),
-    (b"PK\x03\x04", Signature::Other("a zip archive")),
-    (b"PK\x05\x06", Signature::Other("a zip archive")),
+    (b"PK\x03\x04", Signature::Archive("zip")),
+    (b"PK\x05\x06", Signature::Archive("zip")),
     (b"7z\xbc\xaf\x27\x1c", Signature::Other("a 7z archive")),
     (b"Rar!\x1a\x07", Signature::Other("a RAR archive")),
     (b"\x89LZO\0\r\n\x1a\n", Signature::Other("LZO data")),
@@ -43,7 +45,7 @@ impl Signature {
         let head = &head[..head.len().min(SIGNATURE_SIZE)];
         // First, since an archive starts with the name of a file, which can be anything.
         if is_tar(head) {
-            return Some(Self::Other("a tar archive"));
+            return Some(Self::Archive("tar"));
         }
         Self::by_magic_number(head).or_else(|| Self::by_structure(head))
     }
@@ -77,6 +79,9 @@ impl Signature {
         match self {
             Self::Compressed(codec) => format!("pass compression={:?}", codec.name()),
             Self::SequenceFile => "read it with SequenceFileInputFormat".into(),
+            Self::Archive(kind) => format!(
+                "its members are read if its name ends in .{kind}, it is in no other archive and compression is left out"
+            ),
             Self::Other(_) => "unpack or convert it first".into(),
         }
     }
@@ -87,6 +92,7 @@ impl fmt::Display for Signature {
         match self {
             Self::Compressed(codec) => write!(f, "{} data", codec.name()),
             Self::SequenceFile => f.write_str("a SequenceFile"),
+            Self::Archive(kind) => write!(f, "a {kind} archive"),
             Self::Other(name) => f.write_str(name),
         }
     }
@@ -114,14 +120,17 @@ fn is_bzip2(head: &[u8]) -> bool {
 }
 
 /// Every kind of tar header holds the sum of its bytes, in octal, with that field taken as spaces.
-fn is_tar(head: &[u8]) -> bool {
+pub fn is_tar(head: &[u8]) -> bool {
     let Some(header) = head.first_chunk::<SIGNATURE_SIZE>() else { return false };
     let sum = |bytes: &[u8]| bytes.iter().map(|&byte| u32::from(byte)).sum::<u32>();
     let field = &header[148..156];
     let digits = str::from_utf8(field).unwrap_or_default().trim_matches([' ', '\0']);
-    u32::from_str_radix(digits, 8).is_ok_and(|stated| {
-        header.contains(&0) && stated == sum(header) - sum(field) + sum(&[b' '; 8])
-    })
+    let unsigned = sum(header) - sum(field) + sum(&[b' '; 8]);
+    // Some old programs took the bytes as signed.
+    let signed =
+        || unsigned.wrapping_sub(256 * header.iter().filter(|it| !it.is_ascii()).count() as u32);
+    u32::from_str_radix(digits, 8)
+        .is_ok_and(|stated| header.contains(&0) && (stated == unsigned || stated == signed()))
 }
 
 /// There is no magic number: a byte of settings, the dictionary's size, the text's size, and a zero.

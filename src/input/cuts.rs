@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::Spec;
-use crate::batch::Entry;
+use crate::batch::{Entry, Layout};
+use crate::record::encoding::Encoding;
 use crate::split::Segment;
 use crate::storage::FileKind;
 
@@ -28,13 +29,27 @@ impl Spec {
         let entry = self.layout.access().entry;
         match self.codec(&segment.file) {
             _ if entry == Entry::AtStart || segment.file.kind == FileKind::Pipe => CutPolicy::Whole,
+            _ if segment.file.is_packed() => CutPolicy::Whole,
             None => CutPolicy::Bytes,
+            Some(_) if segment.file.member.is_some() => CutPolicy::Whole,
             Some(_) if segment.decoded => CutPolicy::Decoded,
             Some(codec) => match codec.first_findable_block() {
                 Some(first) if entry == Entry::Anywhere => CutPolicy::Blocks { first },
                 _ => CutPolicy::Whole,
             },
         }
+    }
+
+    /// Whether a pass might skip the rest of the file from its middle. A reader of a later part
+    /// would not know of that fault, and would give records that a whole pass does not.
+    pub(super) fn may_end_early(&self, segment: &Segment) -> bool {
+        let has_no_bad_records = match &self.layout {
+            Layout::Fixed(_) => true,
+            Layout::Sequence(_) => false,
+            Layout::Text(text) if matches!(text.encoding, Encoding::Bytes) => true,
+            _ => self.limits.skip_bad_records,
+        };
+        self.skip_bad_files && !(has_no_bad_records && self.is_addressable(segment))
     }
 
     /// The range that decides which records are the segment's; `None` if it has none.

@@ -128,7 +128,17 @@ impl Input {
                 } else if input.spec.is_addressable(&segment) {
                     return Ok(segment);
                 }
-                let end = DecodedBytes::open(input, segment.clone())?.size()?;
+                let mut bytes = match DecodedBytes::open(input.clone(), segment.clone()) {
+                    Err(fault) if input.spec.skips(&fault) => return Ok(segment),
+                    bytes => bytes?,
+                };
+                let end = match bytes.size() {
+                    // One byte more than there is, so that its reader meets the fault.
+                    Err(fault) if input.spec.skips(&fault) => {
+                        bytes.decoder.map_or(0, |(_, next)| next) + 1
+                    }
+                    size => size?,
+                };
                 Ok(Segment { end, decoded: true, uncut: true, ..segment })
             })?;
         }

@@ -4,14 +4,18 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 
 use super::block_offsets::ShiftSearch;
 use super::cuts::CutPolicy;
 use super::cutter::{Cut, Cutter};
+use super::in_turn::InTurn;
 use super::opening::SharedFile;
-use super::{Consumer, Delivery, Input, InputPosition};
+use super::{Consumer, Delivery, Input, InputPosition, total_length};
+use crate::archive;
 use crate::batch::{Entry, Parsed, Parser, Position, Skipped};
 use crate::codec::Anchor;
 use crate::error::{Error, ErrorKind, Result};
@@ -29,25 +33,68 @@ const LEAST_BULK_READS: u64 = 16;
 
 /// Records, then what followed them.
 pub struct Parcel<T> {
+    /// Which of the input's segments it came from.
+    pub segment: usize,
     pub delivery: Option<Delivery<T>>,
     pub skipped: Skipped,
     pub fault: Option<Error>,
 }
 
 impl<T> Parcel<T> {
-    fn without_records(fault: Option<Error>) -> Self {
-        Self { delivery: None, skipped: Skipped::default(), fault }
+    fn without_records(segment: usize, fault: Option<Error>) -> Self {
+        Self { segment, delivery: None, skipped: Skipped::default(), fault }
     }
 }
 
+/// No more lanes are made for the segments before the number in `wanted_from`.
 pub fn lanes<C: Consumer>(
     input: Arc<Input>,
     consumer: Arc<C>,
     resume: InputPosition,
+    wanted_from: Arc<AtomicUsize>,
 ) -> impl Iterator<Item = Box<dyn Lane<Parcel<C::Output>>>> + Send + 'static {
     let mut bytes_before = input.bytes_before(InputPosition { position: None, ..resume });
+    let mut next = resume.segment;
+    let runs = std::iter::from_fn(move || {
+        let (rest, start) = (&input.segments[next..], next);
+        let first = &rest.first()?.file;
+        let is_streamed = first.stream_codec().is_some();
+        let is_alike = |it: &&Segment| match is_streamed {
+            true => it.file.stream_codec().is_some() && it.file.outermost() == first.outermost(),
+            false => it.file.stream_codec().is_none(),
+        };
+        next += rest.iter().take_while(is_alike).count();
+        let (input, wanted_from) = (input.clone(), wanted_from.clone());
+        let lanes = lanes_of(
+            input.clone(),
+            consumer.clone(),
+            resume,
+            start..next,
+            bytes_before,
+            wanted_from,
+        );
+        bytes_before = bytes_before.saturating_add(total_length(&input.segments[start..next]));
+        let lanes: Box<dyn Iterator<Item = _> + Send> = if is_streamed {
+            let weight = archive::reader_bytes(first) + input.spec.read_size;
+            Box::new(std::iter::once(Box::new(InTurn::new(lanes, weight)) as Box<dyn Lane<_>>))
+        } else {
+            Box::new(lanes)
+        };
+        Some(lanes)
+    });
+    runs.flatten()
+}
+
+fn lanes_of<C: Consumer>(
+    input: Arc<Input>,
+    consumer: Arc<C>,
+    resume: InputPosition,
+    segments: Range<usize>,
+    mut bytes_before: u64,
+    wanted_from: Arc<AtomicUsize>,
+) -> impl Iterator<Item = Box<dyn Lane<Parcel<C::Output>>>> + Send + 'static {
     let mut last_lookup: Option<(Arc<FileInfo>, Arc<SharedFile>)> = None;
-    (resume.segment..input.segments.len()).flat_map(move |number| {
+    segments.flat_map(move |number| {
         let whole = &input.segments[number];
         let from = resume.position.filter(|_| number == resume.segment);
         let segment = input.spec.narrow(whole, from, None);
@@ -77,8 +124,9 @@ pub fn lanes<C: Consumer>(
             Some(points) => Some(points.inside_member_after(start)? + ROOM_TO_LOOK_BACK),
             None => Some(start.saturating_add(step?)).filter(|&cut| cut < size),
         };
-        let (input, consumer) = (input.clone(), consumer.clone());
-        ranges(segment.start..segment.end, cut_after).map(move |range| {
+        let (input, consumer, wanted_from) = (input.clone(), consumer.clone(), wanted_from.clone());
+        let is_wanted = move |_: &Range<u64>| number >= wanted_from.load(Relaxed);
+        ranges(segment.start..segment.end, cut_after).take_while(is_wanted).map(move |range| {
             let must_check_text = range.start == segment.start;
             let context = Context {
                 input: input.clone(),
@@ -151,17 +199,18 @@ impl<C: Consumer> Lane<Parcel<C::Output>> for SegmentLane<C> {
     fn advance(&mut self) -> Step<Parcel<C::Output>> {
         self.step().unwrap_or_else(|error| {
             let fault = Some(error.in_file(&self.context.segment.file.path));
-            let value = Parcel::without_records(fault);
+            let value = Parcel::without_records(self.context.origin.number, fault);
             Step { job: Some(Job::new(0, || Done { value, weight: 0, rest: None })), last: true }
         })
     }
 
     fn weight(&self) -> usize {
         let Context { input, segment, read_size, .. } = &*self.context;
-        match input.spec.codec(&segment.file) {
+        let own = match input.spec.codec(&segment.file) {
             Some(codec) => codec.decoder_weight(segment.file.size),
             None => segment.length().min(*read_size as u64) as usize,
-        }
+        };
+        own + archive::reader_bytes(&segment.file)
     }
 }
 
@@ -261,7 +310,7 @@ impl<C: Consumer> Chunk<C> {
             skipped.add(std::mem::take(&mut self.cut.skipped));
             fault = self.cut.fault.take();
         }
-        let mut value = Parcel { delivery: Some(delivery), skipped, fault };
+        let mut value = Parcel { segment: origin.number, delivery: Some(delivery), skipped, fault };
         let weight = weight + unparsed.len();
         let name = |error: Error| error.in_file(&segment.file.path);
         (value.skipped.first, value.fault) = (value.skipped.first.map(name), value.fault.map(name));
@@ -270,7 +319,7 @@ impl<C: Consumer> Chunk<C> {
         {
             // A warning is not worth a survey, so it may go without its offset.
             value.skipped.first = value.skipped.first.map(|error| shifted(error, search.known()));
-            let rest = value.fault.take().map(|fault| located(fault, search));
+            let rest = value.fault.take().map(|fault| located(origin.number, fault, search));
             return Done { value, weight, rest };
         }
         (self.cut.bytes, self.cut.offset) = (unparsed, end);
@@ -279,15 +328,15 @@ impl<C: Consumer> Chunk<C> {
 }
 
 /// Gives a fault inside a bzip2 file its true offset, one step of the search at a time.
-fn located<T: 'static>(fault: Error, mut search: ShiftSearch) -> Job<Parcel<T>> {
+fn located<T: 'static>(segment: usize, fault: Error, mut search: ShiftSearch) -> Job<Parcel<T>> {
     Job::new(0, move || {
         let is_in_a_record =
             matches!(fault.kind(), ErrorKind::Decode | ErrorKind::TooLarge | ErrorKind::Corrupt);
         let (fault, rest) = match is_in_a_record.then(|| search.step()) {
-            Some(Ok(None)) => (None, Some(located(fault, search))),
+            Some(Ok(None)) => (None, Some(located(segment, fault, search))),
             _ => (Some(shifted(fault, search.known())), None),
         };
-        Done { value: Parcel::without_records(fault), weight: 0, rest }
+        Done { value: Parcel::without_records(segment, fault), weight: 0, rest }
     })
 }
 

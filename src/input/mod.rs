@@ -7,6 +7,7 @@ mod cuts;
 mod cutter;
 mod decoded;
 mod growth;
+mod in_turn;
 mod index;
 mod lanes;
 mod nline;
@@ -34,13 +35,14 @@ pub use state::{InputPosition, ResumePoint, State};
 
 use self::block_offsets::BlockOffsets;
 use self::checkpoint_file::CheckpointFile;
+use crate::archive::Lister;
 use crate::batch::{Layout, Limits, Position};
 use crate::codec::Codec;
 use crate::codec::checkpoints::{Checkpoints, FileCheckpoints};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::parallel::Workers;
 use crate::split::Segment;
-use crate::storage::{FileInfo, FileKind, Storage};
+use crate::storage::{FileInfo, FileKind, Storage, Subfolders};
 
 /// Big enough to spread the cost of a hand-over, small enough to stay in a core's cache.
 pub const DEFAULT_READ_SIZE: usize = 256 << 10;
@@ -72,9 +74,32 @@ pub struct Spec {
 impl Spec {
     pub fn codec(&self, file: &FileInfo) -> Option<Codec> {
         file.content_encoding.or_else(|| match self.compression {
-            Compression::ByExtension => Codec::from_path(&file.path),
-            Compression::Always(codec) => codec,
+            Compression::Always(None) => None,
+            // A codec that is the archive's own is not meant for its members too.
+            Compression::Always(codec) if codec != file.stream_codec() => codec,
+            _ => Codec::from_path(&file.path),
         })
+    }
+
+    /// Whether a fault ends only its file, and not the pass.
+    pub fn skips(&self, fault: &Error) -> bool {
+        self.skip_bad_files && matches!(fault.kind(), ErrorKind::Corrupt | ErrorKind::Decode)
+    }
+
+    /// `files`, with each archive replaced by its members.
+    pub fn with_members(
+        &self,
+        files: Vec<FileInfo>,
+        subfolders: Subfolders,
+    ) -> Result<Vec<FileInfo>> {
+        // A SequenceFile's lack of a codec is not the user's wish for the bytes as they are.
+        if matches!(self.compression, Compression::Always(None))
+            && !matches!(self.layout, Layout::Sequence(_))
+        {
+            return Ok(files);
+        }
+        let (storage, workers) = (self.storage.clone(), self.workers());
+        Lister { storage, workers, subfolders, skip_bad_files: self.skip_bad_files }.expand(files)
     }
 
     pub fn workers(&self) -> Workers {
@@ -166,7 +191,8 @@ impl Input {
     /// A range that the user chose, of a file as it is now.
     pub fn segment_of(&self, file: FileInfo, start: u64, length: u64) -> Segment {
         let counts_lines = matches!(self.spec.planner, Planner::NLine(_));
-        let is_indexed = |codec| self.checkpoints.is_some() && Checkpoints::supports(codec);
+        let has_index = self.checkpoints.is_some() && file.member.is_none();
+        let is_indexed = |codec| has_index && Checkpoints::supports(codec);
         let decoded = self.spec.codec(&file).is_some_and(|codec| counts_lines || is_indexed(codec));
         Segment { start, end: start.saturating_add(length), decoded, ..Segment::whole(file.into()) }
     }
@@ -179,8 +205,9 @@ impl Input {
             segment.decoded || (segment.start, segment.end) == (0, segment.file.size)
         };
         let codec = |segment: &Segment| {
+            let may_be_indexed = segment.file.member.is_none() && is_whole(segment);
             spec.codec(&segment.file)
-                .filter(|&codec| Checkpoints::supports(codec) && is_whole(segment))
+                .filter(|&codec| Checkpoints::supports(codec) && may_be_indexed)
         };
         let files = self.segments.iter().filter_map(|s| Some((s.file.clone(), codec(s)?)));
         let files: Vec<_> = files.collect();

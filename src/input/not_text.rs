@@ -6,7 +6,7 @@ use super::opening::SharedFile;
 use super::{Compression, Input};
 use crate::batch::Layout;
 use crate::codec::signature::{SIGNATURE_SIZE, Signature, starts_utf8};
-use crate::codec::{Source, Start};
+use crate::codec::{Plain, Source, Start};
 use crate::error::{Error, ErrorKind, Result};
 use crate::parallel::Workers;
 use crate::record::Window;
@@ -51,11 +51,11 @@ impl Input {
     }
 
     fn read_head(&self, segment: &Segment, stored: Arc<dyn ReadAt>) -> Result<Vec<u8>> {
-        let Some(codec) = self.spec.codec(&segment.file) else {
-            return stored.read_range(0..stored.size().min(SIGNATURE_SIZE as u64));
+        let (source, alone) = (Source::File(stored), Workers::new(Some(1)));
+        let mut decoder = match self.spec.codec(&segment.file) {
+            Some(codec) => codec.decoder(source, Start::Beginning, 0, &alone)?,
+            None => Box::new(Plain::new(source, 0)),
         };
-        let alone = Workers::new(Some(1));
-        let mut decoder = codec.decoder(Source::File(stored), Start::Beginning, 0, &alone)?;
         let (mut head, mut filled) = (vec![0; SIGNATURE_SIZE], 0);
         while filled < head.len() {
             match decoder.read(&mut head[filled..]) {
@@ -81,6 +81,10 @@ fn objection(head: &[u8], encoding: &Encoding, is_decompressed: bool) -> Option<
     let subject = if is_decompressed { "once decompressed, this" } else { "this" };
     if let Some(signature) = Signature::of(head) {
         let remedy = match is_decompressed {
+            true if signature == Signature::Archive("tar") => {
+                "its members are read if it is named like a.tar.gz and is in no other archive"
+                    .into()
+            }
             true => "unpack it first".into(),
             false => signature.remedy(),
         };

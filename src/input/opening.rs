@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock, PoisonError};
 
 use super::cutter::{Cutter, Phase, Until};
 use super::{Input, Spec};
+use crate::archive;
 use crate::batch::Parser;
 use crate::codec::{Decoder, Plain, Source, Start};
 use crate::error::{Error, Result};
@@ -107,7 +108,10 @@ impl Spec {
         file: &FileInfo,
         ahead: Range<u64>,
     ) -> Result<Arc<dyn ReadAt>> {
-        self.storage.open(file, &Access { growing: self.growing, ahead })
+        match &file.member {
+            Some(member) => archive::open(member, file.size, ahead, &self.storage, self.workers()),
+            None => self.storage.open(file, &Access { growing: self.growing, ahead }),
+        }
     }
 
     pub(super) fn open_file(&self, file: &FileInfo, ahead: Range<u64>) -> Result<Opened> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Input;
 use super::cuts::CutPolicy;
+use crate::archive;
 use crate::codec::checkpoints::FileCheckpoints;
 use crate::error::{Error, ErrorKind, Result};
 use crate::parallel::interrupt;
@@ -118,7 +119,7 @@ impl Input {
             || segment.from.is_some()
             || segment.to.is_some();
         match (self.spec.cut_policy(segment), &self.checkpoints, self.spec.codec(&segment.file)) {
-            _ if segment.uncut => Cuts::Nowhere,
+            _ if segment.uncut || self.spec.may_end_early(segment) => Cuts::Nowhere,
             (CutPolicy::Bytes, ..) => Cuts::Anywhere,
             (CutPolicy::Blocks { .. }, ..) if !needs_offsets => Cuts::Anywhere,
             (CutPolicy::Decoded, Some(index), Some(codec)) => index.cuts(&segment.file, codec),
@@ -140,7 +141,7 @@ impl Input {
             let size = file.size.saturating_mul(32);
             let decoder = self.spec.codec(file).map(|codec| codec.decoder_weight(size));
             let fetched = if scheme(&file.path).is_some() { FETCHED_BYTES } else { 0 };
-            decoder.unwrap_or(self.spec.read_size) + fetched
+            decoder.unwrap_or(self.spec.read_size) + fetched + archive::reader_bytes(file)
         });
         held.max().unwrap_or(0)
     }
@@ -150,6 +151,8 @@ impl Input {
         self.segments.iter().try_fold(0, |most: u64, segment| {
             let decoding = match (self.spec.codec(&segment.file), self.checkpoints_to_seek(segment))
             {
+                _ if segment.file.stream_codec().is_some() => return None,
+                (None, _) if segment.file.is_packed() => segment.file.size,
                 (None, _) => 0,
                 (_, Some(checkpoints)) => checkpoints.longest_gap(),
                 _ if segment.length() == 0 => 0,

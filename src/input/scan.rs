@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::lanes::{Parcel, lanes};
-use super::{Consumer, Input, InputPosition};
+use super::{Consumer, Input, InputPosition, Spec};
 use crate::batch::Skipped;
 use crate::codec::Anchor;
 use crate::error::{Error, Result};
@@ -35,6 +37,9 @@ pub struct Scan<T> {
     /// Once a fault is met, every later call gives it again, so that it never passes for the end.
     parcels: Result<Ordered<Parcel<T>>, Error>,
     pub skipped: Skipped,
+    spec: Arc<Spec>,
+    /// The number of the segment after the last damaged one that was skipped.
+    wanted_from: Arc<AtomicUsize>,
 }
 
 impl<T: Send + 'static> Scan<T> {
@@ -46,10 +51,20 @@ impl<T: Send + 'static> Scan<T> {
     pub fn next_delivery(&mut self) -> Result<Option<Delivery<T>>> {
         loop {
             let parcels = self.parcels.as_mut().map_err(|fault| fault.clone())?;
-            let Some(Parcel { delivery, skipped, fault }) = parcels.pop()? else { return Ok(None) };
+            let Some(Parcel { segment, delivery, skipped, fault }) = parcels.pop()? else {
+                return Ok(None);
+            };
+            if segment < self.wanted_from.load(Relaxed) {
+                continue;
+            }
             self.skipped.add(skipped);
-            if let Some(fault) = fault {
-                self.parcels = Err(fault);
+            match fault {
+                Some(fault) if self.spec.skips(&fault) => {
+                    self.wanted_from.store(segment + 1, Relaxed);
+                    self.skipped.files.push(fault);
+                }
+                Some(fault) => self.parcels = Err(fault),
+                None => {}
             }
             if delivery.is_some() {
                 return Ok(delivery);
@@ -70,7 +85,8 @@ impl Input {
     ) -> Scan<C::Output> {
         let mut workers = self.spec.workers();
         let files = || self.segments[from.segment..].iter().map(|segment| &segment.file);
-        let several_compressed = files().skip(1).any(|file| self.spec.codec(file).is_some());
+        let several_compressed =
+            files().skip(1).any(|file| self.spec.codec(file).is_some() || file.is_packed());
         let each = if several_compressed { READ_AHEAD_ACROSS_FILES } else { READ_AHEAD };
         let mut budget = each * workers.threads();
         if files().any(|file| scheme(&file.path).is_some()) {
@@ -80,7 +96,9 @@ impl Input {
             // One thread may be waiting on the pipe while another parses what has come.
             workers = Workers::waiting(workers.threads().max(2));
         }
-        let parcels = Ordered::of_lanes(workers, budget, lanes(self.clone(), consumer, from));
-        Scan { parcels: Ok(parcels), skipped: Skipped::default() }
+        let wanted_from = Arc::new(AtomicUsize::new(0));
+        let lanes = lanes(self.clone(), consumer, from, wanted_from.clone());
+        let parcels = Ok(Ordered::of_lanes(workers, budget, lanes));
+        Scan { parcels, skipped: Skipped::default(), spec: self.spec.clone(), wanted_from }
     }
 }

@@ -128,6 +128,8 @@ fn files_fingerprint(segments: &[Segment], growing: bool) -> String {
         for text in [file.path.as_encoded_bytes(), version.as_bytes()] {
             described.extend(text.iter().chain(&[0]));
         }
+        // Two members of an archive can have one name.
+        described.extend(file.member.iter().flat_map(|member| member.offset.to_le_bytes()));
         if !file.partitions.is_empty() {
             described.extend(serde_json::json!(file.partitions).to_string().bytes());
         }
@@ -156,6 +158,7 @@ mod tests {
             block_size: None,
             content_encoding: None,
             partitions: Vec::new(),
+            member: None,
         };
         let found = files_fingerprint(&[Segment::whole(file.into())], false);
         assert_eq!(found, "4e33f997af58237f563358fddfedf306");

@@ -152,7 +152,7 @@ impl Listing<'_> {
         each(matches, &mut found, |found, files| self.add(store, found, &[], files))?;
         repeats::remove(&mut found, has_double_star || self.subfolders.recursive)?;
         for file in found.iter_mut().filter(|_| self.subfolders.partitions) {
-            file.partitions = partitions::between(root, &file.path);
+            partitions::add_between(root, file);
         }
         match files.is_empty() {
             true => *files = found,
@@ -297,7 +297,7 @@ impl Listing<'_> {
     }
 }
 
-fn is_web(path: &OsStr) -> bool {
+pub(super) fn is_web(path: &OsStr) -> bool {
     scheme(path).is_some_and(|scheme| scheme.to_ascii_lowercase().starts_with("http"))
 }
 

@@ -1,13 +1,15 @@
 //! Bytes by range, and the few operations on names that listing and committing need.
 
+mod downloads;
 mod fan_out;
 mod glob;
 mod listing;
 mod local;
 mod local_file;
+mod member;
 mod overwrites;
 pub mod own_file;
-mod partitions;
+pub mod partitions;
 mod path_text;
 pub mod platform;
 #[cfg_attr(not(feature = "remote"), path = "no_remote.rs")]
@@ -25,6 +27,7 @@ use std::sync::Arc;
 pub use listing::{Subfolders, is_visible, list_inputs};
 pub use local::{LocalStore, open_pipe};
 pub use local_file::LocalFile;
+pub use member::{Member, Packing};
 pub use partitions::Partition;
 use serde::{Deserialize, Serialize};
 pub use store::Store;
@@ -64,6 +67,9 @@ pub struct FileInfo {
     /// The name and value of each folder like `day=2027-01-04` below the one that was asked for.
     #[serde(default)]
     pub partitions: Vec<Partition>,
+    /// Set for a file inside an archive. Its time, identity and version are then the archive's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub member: Option<Box<Member>>,
 }
 
 impl FileInfo {
@@ -80,7 +86,27 @@ impl FileInfo {
             block_size,
             content_encoding,
             partitions: Vec::new(),
+            member: None,
         }
+    }
+
+    /// The file that a store holds: this one, or its archive.
+    pub fn outermost(&self) -> &FileInfo {
+        self.member.as_ref().map_or(self, |member| &member.archive)
+    }
+
+    pub fn packing(&self) -> Option<&Packing> {
+        self.member.as_ref().map(|member| &member.packing)
+    }
+
+    /// Whether it is an archive's member in which a read cannot start just anywhere.
+    pub fn is_packed(&self) -> bool {
+        self.packing().is_some_and(|packing| *packing != Packing::Plain)
+    }
+
+    /// The codec of the compressed tar archive that it lies in.
+    pub fn stream_codec(&self) -> Option<Codec> {
+        if let Packing::InStream { codec, .. } = self.packing()? { Some(*codec) } else { None }
     }
 
     /// The path's last component.
@@ -129,6 +155,12 @@ pub trait ReadAt: Send + Sync {
     /// bytes are gone.
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> Result<()>;
 
+    /// The same, but it may stop early, after at least one byte. An archive's member does, so that
+    /// the bytes before a fault come before its error.
+    fn read_some_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
+        self.read_exact_at(buffer, offset).map(|()| buffer.len())
+    }
+
     /// Whether a writer holds it open on HDFS, where the listed size then lags behind `size`.
     fn is_being_written(&self) -> bool {
         false
@@ -161,11 +193,12 @@ pub trait Sink: Write + Send {
 #[derive(Clone, Default)]
 pub struct Storage {
     options: remote::Options,
+    last_download: downloads::LastDownload,
 }
 
 impl Storage {
     pub fn new(options: BTreeMap<String, String>) -> Result<Self> {
-        Ok(Self { options: remote::Options::new(options)? })
+        Ok(Self { options: remote::Options::new(options)?, last_download: Arc::default() })
     }
 
     /// What `new` needs to make this again in another process: the options, and the secrets that

@@ -5,6 +5,8 @@ use std::path::Path;
 
 use percent_encoding::percent_decode_str;
 
+use super::FileInfo;
+
 /// What Spark and Hive write for a missing value.
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
@@ -17,16 +19,14 @@ pub fn parse(folder_name: &OsStr) -> Option<Partition> {
     Some((unescape(name), (value != NULL).then(|| unescape(value))))
 }
 
-/// Those of the folders between `root` and `file`. Of two with one name, the inner one counts.
-pub fn between(root: &OsStr, file: &OsStr) -> Vec<Partition> {
-    let file = Path::new(file);
-    let folders = file.strip_prefix(root).unwrap_or(file).parent();
-    let mut found = Vec::<Partition>::new();
+/// Adds those of the folders between `root` and `file`. Of two with one name, the inner one counts.
+pub fn add_between(root: &OsStr, file: &mut FileInfo) {
+    let path = Path::new(&file.path);
+    let folders = path.strip_prefix(root).unwrap_or(path).parent();
     for partition in folders.into_iter().flatten().filter_map(parse) {
-        found.retain(|outer| outer.0 != partition.0);
-        found.push(partition);
+        file.partitions.retain(|outer| outer.0 != partition.0);
+        file.partitions.push(partition);
     }
-    found
 }
 
 /// Text whose escapes do not spell UTF-8 was never escaped.

@@ -192,7 +192,7 @@ NOT_TEXT = {
     "a.sz": ("snappy", lambda text: bytes(cramjam.snappy.compress(text))),
     "a.lzma": ("LZMA", lambda text: lzma.compress(text, lzma.FORMAT_ALONE)),
     "a.lzo": ("LZO", lambda text: b"\x89LZO\0\r\n\x1a\n\x10\x40" + text),
-    "a.zip": ("zip", as_zip),
+    "a.jar": ("zip", as_zip),
     "a.parquet": ("Parquet", written_by(lambda text, f: pa.parquet.write_table(table(text), f))),
     **{f"{how}.orc": ("ORC", orc(how)) for how in ("uncompressed", "zlib", "snappy", "zstd")},
     "a.avro": ("Avro", lambda text: b'Obj\x01\x02\x16avro.schema\x10"string"\0' + text),
@@ -200,10 +200,9 @@ NOT_TEXT = {
         "SequenceFile",
         lambda text: b"SEQ\x06" + b"\x19org.apache.hadoop.io.Text" * 2 + text,
     ),
-    "gnu.tar": ("tar", tar(tarfile.GNU_FORMAT)),
-    "ustar.tar": ("tar", tar(tarfile.USTAR_FORMAT)),
-    **{f"a.tar{extension}": ("tar", compressed_tar(extension)) for extension in CODECS},
-    "a.tgz": ("gzip", compressed_tar(".gz")),
+    "gnu": ("tar", tar(tarfile.GNU_FORMAT)),
+    "ustar": ("tar", tar(tarfile.USTAR_FORMAT)),
+    **{f"tarred{extension}": ("tar", compressed_tar(extension)) for extension in CODECS},
     "twice.gz": ("gzip", lambda text: gzip.compress(gzip.compress(text))),
     **{f"gzip{ext}": ("gzip", CODECS[".gz"]) for ext in CODECS if ext not in ("", ".gz")},
     "zip.gz": ("zip", as_zip),
@@ -232,8 +231,8 @@ def test_a_file_that_is_not_text_is_named_by_every_route(tmp_path, name, lines):
     assert mr.TextInputFormat(path, encoding=None, compression=None).collect() == model(stored)
 
 
-def test_every_split_of_a_splittable_archive_names_it(tmp_path):
-    path = write(tmp_path / "a.tar.gz", compressed_tar(".gz")(numbered_lines(3000)))
+def test_every_split_of_a_splittable_archive_by_another_name_names_it(tmp_path):
+    path = write(tmp_path / "tarred.gz", compressed_tar(".gz")(numbered_lines(3000)))
     fmt = mr.TextInputFormat(path, max_split_size=9000).splittable(tmp_path / "index")
     assert len(fmt.get_splits()) > 2
     for split in fmt.get_splits():

@@ -70,7 +70,11 @@ impl Files {
         let kind = Kind::from_name(kind)?;
         let (spec, subfolders) = options::parse(kind, options)?;
         let typed = typed_paths(paths)?;
-        let files = released(paths.py(), || list_inputs(&spec.storage, &typed, subfolders))?;
+        let files = released(paths.py(), || {
+            let files = list_inputs(&spec.storage, &typed, subfolders)?;
+            // Parquet is read from its end.
+            if kind == Kind::Parquet { Ok(files) } else { spec.with_members(files, subfolders) }
+        })?;
         let segments = files.into_iter().map(|file| Segment::whole(file.into())).collect();
         let input = Input::new(spec.into(), segments, None).into();
         let format = Format { input, with_path: false, kind };

@@ -87,6 +87,9 @@ impl FileSplit {
             Origin::Planned(segment) => return Ok(segment.clone()),
             Origin::HandMade(path, start, length) => (path, *start, *length),
         };
+        if let Some(member) = input.listed(path).filter(|listed| listed.member.is_some()) {
+            return Ok(input.segment_of((**member).clone(), start, length));
+        }
         let refuse = |kind, cause| Err(Error::new(kind, cause).in_file(path));
         match input.spec.storage.store(path)?.stat(path)? {
             None => refuse(ErrorKind::NotFound, "no such file"),

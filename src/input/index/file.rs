@@ -128,7 +128,7 @@ fn write<W: Write>(
 fn exact_fingerprint(input: &Input) -> Result<(String, Duration)> {
     let mut described = (input.options_fingerprint() + input.files_fingerprint()).into_bytes();
     let mut newest = 0;
-    for file in input.segments.iter().map(|segment| &segment.file) {
+    for file in input.segments.iter().map(|segment| segment.file.outermost()) {
         described.extend(file.size.to_le_bytes());
         if scheme(&file.path).is_none() {
             let changed =

@@ -77,7 +77,8 @@ impl Index {
     pub fn get(&self, record: u64) -> Option<Picks> {
         let (segment, own) = self.segment_of(record);
         let (spec, file) = (&self.input.spec, &self.input.segments[segment].file);
-        if record + 1 == own.end || spec.codec(file).is_some() || scheme(&file.path).is_some() {
+        let is_plain = spec.codec(file).is_none() && !file.is_packed();
+        if record + 1 == own.end || !is_plain || scheme(&file.path).is_some() {
             return None;
         }
         let mut pages = self.pages(2);
@@ -141,6 +142,7 @@ impl Index {
         let segment = &self.input.segments[run.segment];
         let gap = next.offset.saturating_sub(run.to.map_or(0, |to| to.offset));
         match self.input.spec.codec(&segment.file) {
+            _ if segment.file.is_packed() => true,
             None => gap <= PLAIN_GAP,
             Some(_) if gap <= CHECKPOINT_GAP => true,
             Some(_) => self
