@@ -60,12 +60,17 @@ impl Input {
     /// One with records if there is any, since an empty part's classes are only a guess.
     fn file_to_sample(&self) -> Result<Option<&Arc<FileInfo>>> {
         self.refuse_pipes("looked into before it is read")?;
+        let mut empty = None;
         for file in self.samples.iter().chain(self.segments.iter().map(|segment| &segment.file)) {
-            let (stored, parser) = self.spec.open_file(file, 0..0).in_file(&file.path)?;
+            let (stored, parser) = match self.spec.open_file(file, 0..0) {
+                Err(fault) if self.spec.skips(&fault) => continue,
+                opened => opened.in_file(&file.path)?,
+            };
+            empty = empty.or(Some(file));
             if stored.size() > parser.boundaries().first_record() {
                 return Ok(Some(file));
             }
         }
-        Ok(self.samples.first())
+        Ok(empty)
     }
 }

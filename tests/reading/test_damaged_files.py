@@ -69,7 +69,9 @@ def test_a_truncated_tar_keeps_its_whole_records(tmp_path, extension, length, ke
     with pytest.raises(mr.CorruptInputError, match="truncated"):
         mr.TextInputFormat(tmp_path)
     fmt = mr.TextInputFormat(tmp_path, on_bad_file="skip")
-    check_routes(fmt, [(at, line.decode()) for at, line in (2 * model(text))[:kept]] + [(0, "next")])
+    check_routes(
+        fmt, [(at, line.decode()) for at, line in (2 * model(text))[:kept]] + [(0, "next")]
+    )
     [message] = warned_by(fmt.count)
     assert str(path) in message
 

@@ -70,7 +70,11 @@ def test_a_range_keeps_its_order_and_padding_and_misses_nothing(place):
 def test_each_number_of_a_range_must_match_something(tmp_path):
     for name in ("1/a.txt", "1/b.txt", "2/a.txt", "3/a.log", "{4..5}"):
         write(tmp_path / name, name.encode())
-    assert values(mr.TextInputFormat(tmp_path / "{2..1}/*.txt")) == ["2/a.txt", "1/a.txt", "1/b.txt"]
+    assert values(mr.TextInputFormat(tmp_path / "{2..1}/*.txt")) == [
+        "2/a.txt",
+        "1/a.txt",
+        "1/b.txt",
+    ]
     assert values(mr.TextInputFormat(tmp_path / "{4..5}")) == ["{4..5}"]
     with pytest.raises(FileNotFoundError, match=r"3/\*"):
         mr.TextInputFormat(tmp_path / "{1..3}/*.txt")
