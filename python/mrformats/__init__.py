@@ -23,6 +23,7 @@ from .formats.files import KeyValueTextInputFormat as KeyValueTextInputFormat
 from .formats.files import NLineInputFormat as NLineInputFormat
 from .formats.files import SequenceFileInputFormat as SequenceFileInputFormat
 from .formats.files import TextInputFormat as TextInputFormat
+from .formats.parquet_input import ParquetInputFormat as ParquetInputFormat
 from .options.names import hint as _hint
 from .output.base import OutputCommitter as OutputCommitter
 from .output.base import RecordWriter as RecordWriter

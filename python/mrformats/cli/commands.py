@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sys
-from typing import Any
+from base64 import b64encode
+from functools import partial
+from typing import Any, BinaryIO
 
 from .._optional import LazyModule
 from ..errors import InputError
@@ -13,6 +16,7 @@ from ..formats.files import SequenceFileInputFormat, TextInputFormat
 from ..options.declared import REQUIRED, FileOptions, JobOptions, options_in
 from ..options.hadoop import from_keys
 from ..options.registry import INPUTS
+from ..source.protocol import RecordReader, source_of
 from ..wordcount import word_count
 from .grammar import OPTIONS, flag
 
@@ -51,12 +55,28 @@ def splits(arguments: Arguments) -> None:
 
 
 def cat(arguments: Arguments) -> None:
-    with iter(_input(arguments, sequence_mode="text")) as reader:
+    source = _input(arguments, sequence_mode="text")
+    with iter(source) as reader:
+        write = partial(_write_rows, reader) if source_of(source).has_rows else reader._write_lines
         if not _shows_progress(arguments) or sys.stdout.isatty():
-            reader._write_lines(sys.stdout.buffer)
+            write(sys.stdout.buffer)
             return
         with tqdm.tqdm.wrapattr(sys.stdout.buffer, "write", leave=False, delay=1) as counted:
-            reader._write_lines(counted)
+            write(counted)
+
+
+def _write_rows(reader: RecordReader, file: BinaryIO) -> None:
+    encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_as_text).encode
+    for batch in reader.batches():
+        lines = "".join(f"{encode(row)}\n" for row in batch.values)
+        file.write(lines.encode(errors="backslashreplace"))  # as JSON writes a lone surrogate
+
+
+def _as_text(value: Any) -> str:
+    """For a value that JSON has no type for."""
+    if isinstance(value, bytes):
+        return b64encode(value).decode()
+    return str(value.isoformat() if hasattr(value, "isoformat") else value)
 
 
 def count(arguments: Arguments) -> None:

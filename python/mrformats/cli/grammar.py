@@ -99,7 +99,9 @@ def _command_parser(command: str) -> _Parser:
 
     add = parser.add_argument_group("the formats' options").add_argument
     for name, option in OPTIONS.items():
-        if option.parse is text.switch:
+        if option.parse is text.switch and option.default:
+            add(flag(name), action=argparse.BooleanOptionalAction, help=option.help)
+        elif option.parse is text.switch:
             add(flag(name), action="store_true", help=option.help)
         else:
             parse = partial(_value, _unescaped if option.parse is text.marker else option.parse)
@@ -133,8 +135,10 @@ def with_flags(message: str) -> str:
 
     def as_flag(found: re.Match[str]) -> str:
         value = (found[2] or "").strip("=\"'")
+        if value == "False":
+            return flag(f"no_{found[1]}")
         return flag(found[1]) + ("" if value in ("", "True") else f" {value.lower()}")
 
     names = "|".join([*OPTIONS, "overwrite"])
-    value = r"""=(?:True|None|"[\w-]+"|'[\w-]+'|)"""
+    value = r"""=(?:True|False|None|"[\w-]+"|'[\w-]+'|)"""
     return re.sub(rf"(?<= )({names})({value}|(?<=_size))(?![^\s,;.)])", as_flag, message)

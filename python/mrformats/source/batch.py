@@ -1,4 +1,4 @@
-"""Batches of records that are already Python objects."""
+"""Batches that the core does not make."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from .._optional import LazyModule
-from . import tables
+from . import row_tables, tables
 
 numpy = LazyModule("numpy")
 
@@ -89,14 +90,21 @@ class ListBatch(Batch):
         return _array(self.keys), _array(self.values)
 
     def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
-        table = tables.table_of(self._records, self._columns)
-        if self._schema:
-            table = tables.conform(table, self._schema())
-        batches = table.combine_chunks().to_batches()
+        batches = self._table().combine_chunks().to_batches()
         if len(batches) > 1:
             raise ValueError("the batch is past Arrow's limit of 2 GiB: use a smaller batch_size")
         capsules: tuple[object, object] = batches[0].__arrow_c_array__(requested_schema)
         return capsules
+
+    def _table(self) -> Any:
+        if row_tables.are_rows(self._columns):
+            known = [self._schema().empty_table()] if self._schema else []
+            return row_tables.concatenated([*known, *self._row_tables()], self._columns)
+        table = tables.table_of(self._records, self._columns)
+        return tables.conform(table, self._schema()) if self._schema else table
+
+    def _row_tables(self) -> list[Any]:
+        return [row_tables.table_of(self._records, self._columns)]
 
 
 class ColumnBatch(ListBatch):
@@ -118,6 +126,32 @@ class ColumnBatch(ListBatch):
     def _records(self) -> list[Any]:  # type: ignore[override]
         keys = self.keys if isinstance(self.keys, list) else self.keys.tolist()
         return list(zip(*[self.paths] if self.paths else [], keys, self.values, strict=True))
+
+
+class JoinedBatch(ListBatch):
+    """Batches of rows as one. Its Arrow form is made from theirs, with no Python objects."""
+
+    def __init__(
+        self, pieces: list[Any], columns: tuple[str, ...], schema: Callable[[], Any] | None = None
+    ) -> None:
+        self._pieces, self._columns, self._schema = pieces, columns, schema
+
+    def __len__(self) -> int:
+        return sum(map(len, self._pieces))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return JoinedBatch, (self._pieces, self._columns)
+
+    @cached_property
+    def _records(self) -> list[Any]:  # type: ignore[override]
+        return list(chain.from_iterable(self._pieces))
+
+    @cached_property
+    def keys(self) -> Any:
+        return numpy.concatenate([piece.keys for piece in self._pieces])
+
+    def _row_tables(self) -> list[Any]:
+        return [tables.pa.table(tables.pa.record_batch(piece)) for piece in self._pieces]
 
 
 def _array(column: Any) -> Any:

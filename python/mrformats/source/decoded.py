@@ -14,6 +14,7 @@ def open_decoded(files: Files, split: FileSplit) -> BinaryIO:
 
 class _RawFile(io.RawIOBase):
     _file: Any = None  # until it has opened
+    failure: OSError | None = None  # the store's, which a decoder may pass on among its own
 
     def __init__(self, files: Files, split: FileSplit) -> None:
         self._file = files.open_file(split)
@@ -26,7 +27,11 @@ class _RawFile(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._file.read_at(self._position, len(buffer))
+        try:
+            data = self._file.read_at(self._position, len(buffer))
+        except OSError as error:
+            self.failure = error
+            raise
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)

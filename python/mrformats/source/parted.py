@@ -6,9 +6,11 @@ import operator
 from abc import abstractmethod
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from os import PathLike
 from typing import Any
 
+from . import row_tables
 from .batch import Batch
 from .fingerprint import digest
 from .index import SplitIndex
@@ -20,6 +22,7 @@ from .tables import sliced
 
 # Parts that can be cut are dealt in cells this many times smaller than a share.
 _CELLS_PER_SHARE = 32
+_SAMPLED_ROWS = 4096
 
 
 class PartedSource(Source):
@@ -30,6 +33,10 @@ class PartedSource(Source):
     @abstractmethod
     def records(self, split: Any) -> Iterable[Any]:
         """The bare records of one split."""
+
+    @property
+    def has_rows(self) -> bool:  # type: ignore[override]
+        return row_tables.are_rows(self.columns)
 
     def part(self, split: Any) -> Part:
         """A source that can seek within a split, or cut one, has a kind of part of its own."""
@@ -55,12 +62,38 @@ class PartedSource(Source):
         source = self.origin().source
         return sum(part.count(source) for part in self.parts())
 
+    def schema(self) -> Any:
+        if self.has_rows and "_schema" not in vars(self):
+            with self.reader() as reader:
+                sample = row_tables.tables_of(islice(reader, _SAMPLED_ROWS), self.columns)
+                self._schema = row_tables.widened((it.schema for it in sample), self.columns)
+        return super().schema()
+
+    def arrow(self, split: Any) -> Iterator[Any]:
+        return self._arrow_of_rows(split) if self.has_rows else super().arrow(split)
+
+    def _arrow_of_rows(self, split: Any) -> Iterator[Any]:
+        with self.open(split) as reader:
+            for table in row_tables.tables_of(reader, self.columns):
+                for rows in table.to_batches():
+                    try:
+                        yield row_tables.conformed(rows, self.schema(), self.columns)
+                    except TypeError as error:
+                        raise TypeError(f"in {split!r:.300}, {error}") from None
+
+    def table(self) -> Any:
+        if not self.has_rows:
+            return super().table()
+        source = self.origin().source
+        tables = [table for part in self.parts() for table in part.row_tables(source)]
+        return row_tables.concatenated(tables or [self.schema().empty_table()], self.columns)
+
     def shard(self, index: int, count: int) -> PartedSource:
         index, count = operator.index(index), operator.index(count)
         if not 0 <= index < count:
             raise ValueError(f"there is no share {index} of {count}: it must be 0 <= index < count")
         share = self.share if count == 1 else (*self.share, (index, count))
-        return Selection(self.origin(), list(_deal(self.parts(), index, count)), share)
+        return self._selection(self.origin(), list(_deal(self.parts(), index, count)), share)
 
     def remaining(self, states: Iterable[Mapping[str, Any]]) -> Source:
         if isinstance(states, Mapping):
@@ -78,14 +111,17 @@ class PartedSource(Source):
             if parts and state.position is not None:
                 parts[:1] = parts[0].after(state.position)
             unread += parts
-        return Selection(Origin(origin.source, digest(saved)), unread)
+        return self._selection(Origin(origin.source, digest(saved)), unread)
 
     def index(self, path: str | PathLike[str] | None) -> SplitIndex:
         return SplitIndex(self, path)
 
     def select(self, parts: Sequence[Part], history: Any) -> Source:
         """A source over `parts` of this one, which `history` tells from all others."""
-        return Selection(Origin(self, history), parts)
+        return self._selection(Origin(self, history), parts)
+
+    def _selection(self, origin: Origin, parts: Sequence[Part], share: Share = ()) -> Selection:
+        return Selection(origin, parts, share)
 
     def runs(self) -> Sequence[Source]:
         """Splits that continue each other in a file are one run."""
@@ -108,7 +144,7 @@ class Selection(PartedSource):
     def __init__(self, origin: Origin, parts: Sequence[Part], share: Share = ()) -> None:
         self._origin, self._parts, self.share = origin, parts, share
         self.whole = whole = origin.source
-        self.parents, self.columns, self.has_rows = [whole], whole.columns, whole.has_rows
+        self.parents, self.columns = [whole], whole.columns
 
     def origin(self) -> Origin:
         return self._origin
@@ -131,10 +167,10 @@ class Selection(PartedSource):
     def over(self, whole: Source) -> Selection:
         """The same parts of `whole`, which is this selection's whole with paths."""
         parts = [part.with_path() for part in self._parts]
-        return Selection(Origin(whole, self._origin.history), parts, self.share)
+        return self._selection(Origin(whole, self._origin.history), parts, self.share)
 
     def for_tasks(self, keys: bool = True) -> Source:
-        return Selection(Origin(self.whole.for_tasks(keys)), [])
+        return self._selection(Origin(self.whole.for_tasks(keys)), [])
 
     def schema(self) -> Any:
         return self.whole.schema()

@@ -12,6 +12,7 @@ from typing import Any
 from .._native import Tally
 from ..errors import InputChangedError
 from .batch import Batch
+from .row_tables import tables_of
 
 
 class Cursor(ABC):
@@ -60,6 +61,11 @@ class Part(ABC):
     def count(self, source: Any) -> int:
         with closing(self.open(source, None)) as cursor:
             return sum(1 for _ in cursor.records)
+
+    def row_tables(self, source: Any) -> list[Any]:
+        """The Arrow form of a part of rows, as tables that each have the types that they need."""
+        with closing(self.open(source, None)) as cursor:
+            return list(tables_of(cursor.records, source.columns))
 
     def cell_count(self, wanted: int) -> int:
         """Into how many equal cells the part agrees to be cut."""

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 from typing import Any, Protocol
 
 from .._native import Handover
-from .batch import Batch, checked_size
+from .batch import Batch, JoinedBatch, checked_size
 from .parts import Cursor
 from .protocol import RecordReader
 from .state import Origin, Share, check_part, describe
@@ -111,21 +111,36 @@ class PartsReader(Handover, RecordReader):
 
     def _next_batch(self, asked: int | None, size: int) -> Batch | None:
         self._held = self._place()
+        pieces: list[Batch] = []
         records: list[Any] = []
-        while (self._records or self._advance()) and self._cursor and self._cursor.batch:
-            if batch := self._cursor.batch(asked):
-                if asked in (None, len(batch)):
-                    return batch
-                records = list(batch)
-                break
-            self._records = None
+        # The whole records before a fault come first, if the fault was the input's.
         try:
-            records.extend(islice(self, size - len(records)))
+            while (self._records or self._advance()) and self._cursor and self._cursor.batch:
+                if not (batch := self._cursor.batch(asked and size)):
+                    self._records = None
+                    continue
+                pieces.append(batch)
+                if not (size := size - len(batch) if asked else 0):
+                    break
         except Exception as error:
-            # The whole records before a fault come first, if the fault was the input's.
-            if not records or error is not self._failure:
+            if not pieces:
                 raise
-        return self._origin.source.batch_of(records) if records else None
+            self._records, self._failure, size = None, error, 0
+        try:
+            records.extend(islice(self, size))
+        except Exception as error:
+            if not (pieces or records) or error is not self._failure:
+                raise
+        return self._joined(pieces, records) if pieces or records else None
+
+    def _joined(self, pieces: list[Batch], records: list[Any]) -> Batch:
+        source = self._origin.source
+        if source.has_rows and pieces:
+            rest = [source.batch_of(records)] if records else []
+            return JoinedBatch(pieces + rest, source.columns, source.schema)
+        if len(pieces) == 1 and not records:
+            return pieces[0]
+        return source.batch_of([*chain(*pieces), *records])
 
     def state_dict(self) -> dict[str, Any]:
         part, position = self._in_turn(self._place)

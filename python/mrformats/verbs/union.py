@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from ..source import row_tables
 from ..source.batch import Batch
 from ..source.fingerprint import digest
 from ..source.parted import PartedSource
@@ -105,7 +106,11 @@ class Union(PartedSource):
 
     def schema(self) -> Any:
         if self._inputs and "_schema" not in vars(self):
-            self._schema = widen(*map(self._schema_of, self._inputs))
+            schemas = map(self._schema_of, self._inputs)
+            if self.has_rows:
+                self._schema = row_tables.widened(schemas, self.columns)
+            else:
+                self._schema = widen(*schemas)
         return super().schema()
 
     def _schema_of(self, entry: Input) -> Any:
@@ -120,13 +125,17 @@ class Union(PartedSource):
 
     def batch_of(self, records: list[Any]) -> Batch:
         # A table's columns are its row's, which only its own source can lay out.
-        first: Source | None = self._inputs[0][0] if self._passes_through else None
-        return first.batch_of(records) if first else super().batch_of(records)
+        if self._passes_through and not self.has_rows:
+            first: Source = self._inputs[0][0]
+            return first.batch_of(records)
+        return super().batch_of(records)
 
     def arrow(self, split: Any) -> Iterator[Any]:
         if not self._passes_through:
             return super().arrow(split)
         schema, batches = self.schema(), self._inputs[split.input][0].arrow(split.split)
+        if self.has_rows:
+            return (row_tables.conformed(batch, schema, self.columns) for batch in batches)
         return (batch if batch.schema == schema else batch.cast(schema) for batch in batches)
 
 
@@ -190,6 +199,9 @@ class _InputPart(Part):
 
     def count(self, source: Source) -> int:
         return super().count(source) if self.mapper else self.source.count()
+
+    def row_tables(self, source: Source) -> list[Any]:
+        return [self.source.table()]
 
     def cell_count(self, wanted: int) -> int:
         return min(wanted, max(self.weight, 1))

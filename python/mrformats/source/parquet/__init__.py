@@ -1,0 +1,1 @@
+"""Parquet files, which we list, split and fetch, and pyarrow decodes."""
