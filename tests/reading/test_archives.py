@@ -75,7 +75,7 @@ def test_on_every_store(place, name):
     fmt = place.read(name, max_split_size=500).with_path()
     assert list(fmt) == through_splits(fmt) == records_of(place.url(name))
     list(fmt.create_record_reader(fmt.get_splits()[0]))
-    place.put(name, packed(name, MEMBERS[3:] + [("new", random.Random(0).randbytes(20_000))]))
+    place.put(name, packed(name, [("new", random.Random(0).randbytes(20_000))]))
     with pytest.raises(mr.InputChangedError):
         fmt.count()
 
