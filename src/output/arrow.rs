@@ -26,7 +26,7 @@ pub fn sample(data_type: &DataType) -> Option<Value<'static>> {
     })
 }
 
-/// `None` for the types that have no `sample`.
+/// `None` for the types that have no `sample`, but for the null type.
 pub fn column(array: &dyn Array) -> Option<CellReader<'_>> {
     macro_rules! slices {
         ($variant:ident, $array:expr) => {{
@@ -35,6 +35,7 @@ pub fn column(array: &dyn Array) -> Option<CellReader<'_>> {
         }};
     }
     let values: CellReader = match array.data_type() {
+        DataType::Null => Box::new(|_| Value::Null),
         DataType::Boolean => {
             let array = array.as_boolean();
             Box::new(|row| Value::Bool(array.value(row)))

@@ -1,7 +1,9 @@
 //! How records become the bytes of one file: a format, and a compression.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use super::names::fault_of;
 use super::sequence::{self, BLOCK_BYTES, Markers, RECORD_PREFIX, SequenceEncoder};
 use super::text::TextEncoder;
 use super::{Refusal, Value};
@@ -12,6 +14,8 @@ use crate::error::{Error, Result};
 const PIECE_BYTES: usize = 1 << 20;
 /// Bounds a block of records that are nearly all prefix.
 const LARGEST_BLOCK_PIECE: usize = 10 << 20;
+/// A file ends between pieces, so one of a limited size is made of this many at least.
+const FEWEST_PIECES: u64 = 8;
 
 /// Whole encoded records, compressed as one unit.
 #[derive(Default)]
@@ -46,6 +50,8 @@ enum RecordEncoder {
     Text(TextEncoder),
     /// Each value is bytes that the caller has encoded.
     Raw,
+    /// Each record is a line that `json` has made.
+    Json,
     Sequence(SequenceEncoder),
 }
 
@@ -57,6 +63,8 @@ pub struct Encoder {
     piece_bytes: usize,
     /// The bytes of each record that do not count towards `piece_bytes`.
     uncounted: usize,
+    suffix: Arc<str>,
+    max_file_size: Option<u64>,
 }
 
 /// What is done to a file's sealed pieces in order, on one thread.
@@ -87,6 +95,10 @@ impl Encoder {
         Self::stream(RecordEncoder::Raw, codec, level)
     }
 
+    pub fn json(codec: Option<&str>, level: Option<i32>) -> Result<Self> {
+        Self::stream(RecordEncoder::Json, codec, level)
+    }
+
     fn stream(encoder: RecordEncoder, codec: Option<&str>, level: Option<i32>) -> Result<Self> {
         let compression = Compression::new(codec, level)?;
         let piece_bytes = match compression.map(|compression| compression.codec) {
@@ -94,7 +106,14 @@ impl Encoder {
             Some(Codec::Xz | Codec::Zstd) => 4 * PIECE_BYTES, // These find matches far apart.
             _ => PIECE_BYTES,
         };
-        Ok(Self { encoder, compression, piece_bytes, uncounted: 0 })
+        Ok(Self {
+            encoder,
+            compression,
+            piece_bytes,
+            uncounted: 0,
+            suffix: "".into(),
+            max_file_size: None,
+        })
     }
 
     pub fn sequence(
@@ -128,7 +147,52 @@ impl Encoder {
         let encoder = RecordEncoder::Sequence(SequenceEncoder::new(classes, metadata, blocks)?);
         let (piece_bytes, uncounted) =
             if blocks { (BLOCK_BYTES, RECORD_PREFIX) } else { (PIECE_BYTES, 0) };
-        Ok(Self { encoder, compression, piece_bytes, uncounted })
+        Ok(Self {
+            encoder,
+            compression,
+            piece_bytes,
+            uncounted,
+            suffix: "".into(),
+            max_file_size: None,
+        })
+    }
+
+    /// The same bytes, in files whose names have `suffix` before the codec's extension.
+    pub fn in_files(&self, suffix: &str, max_file_size: Option<u64>) -> Result<Self> {
+        let extension = self.extension().map(|extension| format!(".{extension}"));
+        let suffix = extension.and_then(|it| suffix.strip_suffix(&it)).unwrap_or(suffix);
+        let name = format!("part{suffix}");
+        let fault = if suffix.contains('/') {
+            Some("holds a /")
+        } else if Codec::from_path(name.as_ref()).is_some() && !self.is_raw() {
+            Some("tells readers of a codec; pass compression instead")
+        } else {
+            fault_of(&name)
+        };
+        if let Some(fault) = fault {
+            return Err(Error::invalid(format!("the suffix {suffix:?} {fault}")));
+        }
+        let most = max_file_size.map_or(u64::MAX, |size| size.div_ceil(FEWEST_PIECES));
+        let piece_bytes = most.min(self.piece_bytes as u64) as usize;
+        Ok(Self { piece_bytes, suffix: suffix.into(), max_file_size, ..self.clone() })
+    }
+
+    /// What follows the numbers in a file's name.
+    pub(super) fn ending(&self) -> String {
+        self.extension().map_or(self.suffix.to_string(), |it| format!("{}.{it}", self.suffix))
+    }
+
+    pub fn max_file_size(&self) -> Option<u64> {
+        self.max_file_size
+    }
+
+    /// Only the maker of raw bytes knows where a file may end.
+    pub(super) fn is_raw(&self) -> bool {
+        matches!(self.encoder, RecordEncoder::Raw)
+    }
+
+    pub(super) fn is_json(&self) -> bool {
+        matches!(self.encoder, RecordEncoder::Json)
     }
 
     pub fn is_text(&self) -> bool {
@@ -156,7 +220,7 @@ impl Encoder {
         let start = piece.bytes.len();
         let outcome = match &mut self.encoder {
             RecordEncoder::Text(encoder) => encoder.encode(key, value, &mut piece.bytes),
-            RecordEncoder::Raw => encode_raw(key, value, &mut piece.bytes),
+            RecordEncoder::Raw | RecordEncoder::Json => encode_raw(key, value, &mut piece.bytes),
             RecordEncoder::Sequence(encoder) => encoder.encode(key, value, &mut piece.bytes),
         };
         match outcome {
@@ -210,7 +274,10 @@ impl Encoder {
     pub(super) fn seal(&self, encoded: Vec<u8>) -> Result<Vec<u8>> {
         match (&self.encoder, self.compression.filter(|_| self.seals())) {
             (_, None) => Ok(encoded),
-            (RecordEncoder::Text(_) | RecordEncoder::Raw, Some(compression)) => {
+            (
+                RecordEncoder::Text(_) | RecordEncoder::Raw | RecordEncoder::Json,
+                Some(compression),
+            ) => {
                 let mut out = Vec::with_capacity(encoded.len() / 2);
                 compression.apply(&encoded, &mut out)?;
                 Ok(out)

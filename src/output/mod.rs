@@ -7,6 +7,8 @@
 pub mod arrow;
 mod encoder;
 mod file;
+pub mod json;
+mod names;
 mod parts;
 mod sequence;
 mod spill;
@@ -16,7 +18,8 @@ mod value;
 mod writable;
 
 pub use encoder::Encoder;
-pub use parts::{Destination, PartWriter};
+pub use names::Destination;
+pub use parts::PartWriter;
 pub use table::RunLength;
 pub use value::{Refusal, Value};
 pub use writable::MapBuilder;

@@ -1,6 +1,5 @@
 //! All the files of one task attempt, with few of them open and bounded memory.
 
-use std::ffi::{OsStr, OsString};
 use std::mem::take;
 use std::sync::Arc;
 
@@ -8,11 +7,12 @@ use hashbrown::HashMap;
 
 use super::encoder::{EncodedPiece, Encoder};
 use super::file::PartFile;
+use super::names::{Destination, check_name};
 use super::spill::{Entry, Spill};
 use super::{Refusal, Value};
-use crate::error::{Error, InFile, Result};
+use crate::error::{InFile, Result};
 use crate::parallel::{Ordered, Workers, interrupt};
-use crate::storage::{Store, scheme};
+use crate::storage::scheme;
 
 /// The first files to fill a piece stay open. Records for the rest wait in the spill.
 const MOST_OPEN: usize = 8;
@@ -21,15 +21,8 @@ const WAITING_BYTES: usize = 32 << 20;
 /// Finishing a file is mostly waiting for a disk or a server, so several do it at once.
 const FINISHING_AT_ONCE: usize = 16;
 
-/// Where an attempt's files go.
-pub struct Destination {
-    pub store: Arc<dyn Store>,
-    pub folder: OsString,
-    pub task: u64,
-}
-
 pub struct PartWriter {
-    destination: Destination,
+    destination: Arc<Destination>,
     encoder: Encoder,
     workers: Workers,
     parts: Vec<Part>,
@@ -38,23 +31,49 @@ pub struct PartWriter {
     /// The capacity of the pieces of the parts that are not open.
     waiting_bytes: usize,
     spill: Option<Spill>,
+    finishing: Finishing,
+    /// The names of the files that are durable.
+    finished: Vec<String>,
+}
+
+struct Finishing(Ordered<Result<Vec<String>>>);
+
+impl Finishing {
+    fn pop_beyond(&mut self, left: usize) -> Result<Option<Result<Vec<String>>>> {
+        if left == 0 || self.0.pending() > left { self.0.pop() } else { Ok(None) }
+    }
+}
+
+impl Drop for Finishing {
+    /// Waits, so that no file turns up once a failed attempt has been cleared away.
+    fn drop(&mut self) {
+        while let Ok(Some(_)) = self.0.pop() {}
+    }
 }
 
 struct Part {
-    /// Relative to the folder.
-    file_name: String,
+    name: Arc<str>,
+    /// How many times `end_file` has ended one.
+    ended: usize,
     encoder: Encoder,
     piece: EncodedPiece,
     file: Option<Box<PartFile>>,
     /// The latest of the records that come before `piece`, if the file is not open.
     spilled: Option<Entry>,
+    spilled_bytes: u64,
+}
+
+impl Part {
+    fn has_file_to_end(&self) -> bool {
+        self.ended == 0 || self.file.is_some() || self.spilled.is_some() || self.piece.records > 0
+    }
 }
 
 impl PartWriter {
     pub fn new(destination: Destination, encoder: Encoder, workers: Workers) -> Self {
         let (parts, numbers) = Default::default();
         Self {
-            destination,
+            destination: destination.into(),
             encoder,
             workers,
             parts,
@@ -62,15 +81,23 @@ impl PartWriter {
             open: 0,
             waiting_bytes: 0,
             spill: None,
+            finishing: Finishing(Ordered::queue(Workers::waiting(FINISHING_AT_ONCE))),
+            finished: Vec::new(),
         }
     }
 
     /// Makes sure of a file, even if it gets no record. Files are numbered from 0.
     pub fn add_part(&mut self, name: &str) -> usize {
-        let mut file_name = format!("{name}-r-{:05}", self.destination.task);
-        file_name.extend(self.encoder.extension().map(|extension| format!(".{extension}")));
         let (encoder, piece) = (self.encoder.clone(), EncodedPiece::default());
-        self.parts.push(Part { file_name, encoder, piece, file: None, spilled: None });
+        self.parts.push(Part {
+            name: name.into(),
+            ended: 0,
+            encoder,
+            piece,
+            file: None,
+            spilled: None,
+            spilled_bytes: 0,
+        });
         self.numbers.insert(name.as_bytes().into(), self.parts.len() - 1);
         self.parts.len() - 1
     }
@@ -84,24 +111,59 @@ impl PartWriter {
         key: Value,
         value: Value,
     ) -> Result<Option<usize>, Refusal> {
-        let number = match name {
-            None => 0,
-            Some(Value::Text(name)) if let Some(&number) = self.numbers.get(name) => number,
-            Some(name) => self.add_named_part(name, key, value)?,
+        self.add(
+            name,
+            #[inline(always)]
+            |encoder, piece| encoder.encode(key, value, piece),
+        )
+    }
+
+    /// As `append`, for a record whose bytes `encode` adds to a buffer.
+    #[inline(always)]
+    pub fn append_encoded<E: From<Refusal>>(
+        &mut self,
+        name: Option<Value>,
+        encode: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
+    ) -> Result<Option<usize>, E> {
+        self.add(name, |_, piece| {
+            let start = piece.bytes.len();
+            encode(&mut piece.bytes).inspect_err(|_| piece.bytes.truncate(start))?;
+            piece.records += 1;
+            Ok(())
+        })
+    }
+
+    #[inline(always)]
+    fn add<E: From<Refusal>>(
+        &mut self,
+        name: Option<Value>,
+        encode: impl FnOnce(&mut Encoder, &mut EncodedPiece) -> Result<(), E>,
+    ) -> Result<Option<usize>, E> {
+        let (number, is_new) = match name {
+            None => (0, false),
+            Some(Value::Text(name)) if let Some(&number) = self.numbers.get(name) => {
+                (number, false)
+            }
+            Some(name) => (self.add_named_part(name)?, true),
         };
         let part = &mut self.parts[number];
         let capacity = part.piece.bytes.capacity();
-        let encoded = part.encoder.encode(key, value, &mut part.piece);
+        let encoded = encode(&mut part.encoder, &mut part.piece);
         if part.file.is_none() {
             self.waiting_bytes += part.piece.bytes.capacity() - capacity;
         }
-        encoded?;
+        if let Err(refusal) = encoded {
+            if is_new {
+                self.drop_last_part(); // A refused record must not leave an empty file.
+            }
+            return Err(refusal);
+        }
         Ok((part.encoder.is_full(&part.piece) || self.waiting_bytes > WAITING_BYTES)
             .then_some(number))
     }
 
     #[cold]
-    fn add_named_part(&mut self, name: Value, key: Value, value: Value) -> Result<usize, Refusal> {
+    fn add_named_part(&mut self, name: Value) -> Result<usize, Refusal> {
         let Value::Text(name) = name else {
             return Err(Refusal::of_type(format_args!(
                 "a name must be a str, not {}",
@@ -110,22 +172,32 @@ impl PartWriter {
         };
         let name = str::from_utf8(name).map_err(Refusal::of_value)?;
         check_name(name)?;
-        // A refused record must not leave an empty file.
-        self.encoder.clone().encode(key, value, &mut EncodedPiece::default())?;
         Ok(self.add_part(name))
+    }
+
+    #[cold]
+    fn drop_last_part(&mut self) {
+        if let Some(part) = self.parts.pop() {
+            self.numbers.remove(part.name.as_bytes());
+            self.waiting_bytes -= part.piece.bytes.capacity();
+        }
+    }
+
+    pub(super) fn encoder(&self) -> &Encoder {
+        &self.encoder
     }
 
     pub(super) fn workers(&self) -> Workers {
         self.workers.clone()
     }
 
-    /// Set if a record's bytes depend on no other record, and are stored as they are.
-    pub(super) fn plain_layout(&self) -> Option<Encoder> {
-        (self.encoder.is_stream() && self.encoder.extension().is_none())
-            .then(|| self.encoder.clone())
+    /// Whether records are stored as they are encoded, in one file, so that pieces may end anywhere.
+    pub(super) fn takes_pieces(&self) -> bool {
+        let encoder = &self.encoder;
+        encoder.is_stream() && encoder.extension().is_none() && encoder.max_file_size().is_none()
     }
 
-    /// Adds records that `plain_layout` encoded to the first file, and flushes it.
+    /// Adds records to the first file of a writer that `takes_pieces`, and flushes it.
     pub(super) fn append_piece(&mut self, mut piece: EncodedPiece) -> Result<()> {
         let part = &mut self.parts[0];
         let capacity = part.piece.bytes.capacity();
@@ -167,50 +239,66 @@ impl PartWriter {
         Ok(())
     }
 
+    /// The size of a part's latest file. What is not compressed yet counts as it is.
+    pub fn stored_size(&mut self, name: &str) -> Result<u64> {
+        let Some(&number) = self.numbers.get(name.as_bytes()) else { return Ok(0) };
+        let part = &mut self.parts[number];
+        let stored =
+            part.file.as_mut().map_or(Ok(part.spilled_bytes), |file| file.stored_size())?;
+        Ok(stored + part.piece.bytes.len() as u64)
+    }
+
+    /// Ends a part's file of raw bytes. With a `max_file_size`, more records may follow.
+    pub fn end_file(&mut self, name: &str) -> Result<()> {
+        let Some(&number) = self.numbers.get(name.as_bytes()) else { return Ok(()) };
+        // A large file is waited for, since it holds much memory until it is stored.
+        self.finish_part(number, self.parts[number].file.is_some())
+    }
+
     /// Returns the files' names once they are all durable.
     pub fn finish(mut self) -> Result<Vec<String>> {
         let alone = self.parts.len() == 1;
-        let mut finishing = Ordered::queue(Workers::waiting(FINISHING_AT_ONCE));
-        let started = (0..self.parts.len()).try_for_each(|number| {
-            interrupt::check()?;
-            let file = self.parts[number].file.take().map_or_else(|| self.open_file(number), Ok)?;
-            let last = take(&mut self.parts[number].piece).bytes;
-            if alone {
-                return file.finish(last);
-            }
-            finishing.push(move || file.finish(last))?;
-            match finishing.pending() < FINISHING_AT_ONCE {
-                true => Ok(()),
-                false => finishing.pop()?.unwrap_or(Ok(())),
-            }
-        });
-        // Also after a failure, so that no file turns up once the attempt has been cleared away.
-        let mut outcome = started;
-        while let Some(finished) = finishing.pop()? {
-            outcome = outcome.and(finished);
+        (0..self.parts.len()).try_for_each(|number| self.finish_part(number, alone))?;
+        self.collect_finished(0)?;
+        Ok(self.finished)
+    }
+
+    fn finish_part(&mut self, number: usize, waits: bool) -> Result<()> {
+        interrupt::check()?;
+        if !self.parts[number].has_file_to_end() {
+            return Ok(());
         }
-        outcome.map(|()| self.parts.into_iter().map(|part| part.file_name).collect())
+        let open = self.parts[number].file.take().inspect(|_| self.open -= 1);
+        let file = open.map_or_else(|| self.open_file(number), Ok)?;
+        let last = take(&mut self.parts[number].piece).bytes;
+        self.parts[number].ended += 1;
+        if waits {
+            self.finished.extend(file.finish(last)?);
+            return Ok(());
+        }
+        self.finishing.0.push(move || file.finish(last))?;
+        self.collect_finished(FINISHING_AT_ONCE - 1)
+    }
+
+    fn collect_finished(&mut self, left: usize) -> Result<()> {
+        while let Some(names) = self.finishing.pop_beyond(left)? {
+            self.finished.extend(names?);
+        }
+        Ok(())
     }
 
     fn backlog(&self) -> usize {
         (2 * self.workers.threads()).div_ceil(self.open.max(1))
     }
 
-    fn is_local(&self) -> bool {
-        scheme(&self.destination.folder).is_none()
-    }
-
     /// Makes a part's file and sends it what was spilled, up to less than a piece.
     fn open_file(&mut self, number: usize) -> Result<Box<PartFile>> {
-        let (backlog, is_local, part) = (self.backlog(), self.is_local(), &mut self.parts[number]);
-        let Destination { store, folder, .. } = &self.destination;
-        let path = [folder.as_os_str(), part.file_name.as_ref()].join(OsStr::new("/"));
-        if is_local && store.stat(&path)?.is_some() {
-            let cause = "two output names mean this one path, as \"a\" and \"A\" do on some disks";
-            return Err(Error::invalid(cause).in_file(path));
-        }
+        let (backlog, workers, part) = (self.backlog(), self.workers(), &mut self.parts[number]);
+        let (destination, name) = (self.destination.clone(), part.name.clone());
+        let path = destination.path_of(&name);
         let mut file =
-            PartFile::create(&**store, &path, part.encoder.clone(), self.workers.clone())?;
+            PartFile::create(destination, name, part.ended, part.encoder.clone(), workers)?;
+        part.spilled_bytes = 0;
         self.waiting_bytes -= part.piece.bytes.capacity();
         if let (Some(last), Some(spill)) = (part.spilled.take(), &self.spill) {
             let mut piece = EncodedPiece::default();
@@ -243,27 +331,10 @@ impl PartWriter {
                 Some(spill) => spill,
                 none => none.insert(Spill::create(&folder()).in_file(folder())?),
             };
+            part.spilled_bytes += piece.bytes.len() as u64;
             let entry = spill.append(piece, part.spilled);
             part.spilled = Some(entry.map_err(|error| error.in_file(folder()))?);
         }
         Ok(())
     }
-}
-
-fn check_name(name: &str) -> Result<(), Refusal> {
-    let forbidden = |c: char| c.is_control() || c == '\\' || cfg!(windows) && c == ':';
-    let fault = if name.starts_with('/') {
-        "is absolute"
-    } else if name.split('/').any(|step| step == "..") {
-        "leaves the output folder"
-    } else if name.split('/').any(|step| !crate::storage::is_visible(step.as_bytes(), "*")) {
-        "is hidden, so readers would skip it"
-    } else if name.split('/').any(str::is_empty) {
-        "has an empty part"
-    } else if name.contains(forbidden) {
-        "holds a character that not every store allows"
-    } else {
-        return Ok(());
-    };
-    Err(Refusal::of_value(format_args!("the output name {name:?} {fault}")))
 }

@@ -9,7 +9,8 @@ use arrow_array::RecordBatch;
 
 use super::arrow::{CellReader, column};
 use super::encoder::{EncodedPiece, Encoder};
-use super::{PartWriter, Refusal};
+use super::json::RowEncoder;
+use super::{PartWriter, Refusal, Value};
 use crate::error::Result;
 use crate::parallel::Ordered;
 
@@ -28,26 +29,35 @@ impl Default for RunLength {
     }
 }
 
+/// The first rows of a run, or all of them.
+struct Encoded {
+    piece: EncodedPiece,
+    /// Where each row ends, for JSON.
+    ends: Vec<usize>,
+}
+
 impl PartWriter {
-    /// Each column must be of a type that has an `arrow::sample`, and if there are three, the first
-    /// names the file. `written` counts the rows, up to any that is refused.
+    /// If `named`, the first column names the file. For JSON the others must be of types that it
+    /// `can_encode`, and otherwise they are a key and a value that each have an `arrow::sample`.
+    /// `written` counts the rows, up to any that is refused.
     pub fn write_batch(
         &mut self,
         batch: RecordBatch,
+        named: bool,
         RunLength(run_rows): &mut RunLength,
         written: &mut u64,
     ) -> Result<Result<(), Refusal>> {
-        let is_worth_it = batch.num_columns() == 2 && batch.num_rows() > *run_rows;
-        match self.plain_layout().filter(|_| is_worth_it) {
-            Some(encoder) => self.write_runs(batch, &encoder, run_rows, written),
-            None => self.write_rows(&batch, written),
+        let is_worth_it = !named && self.takes_pieces() && batch.num_rows() > *run_rows;
+        match is_worth_it || self.encoder().is_json() {
+            true => self.write_runs(batch, named, run_rows, written),
+            false => self.write_rows(&batch, named, written),
         }
     }
 
     fn write_runs(
         &mut self,
         mut rest: RecordBatch,
-        encoder: &Encoder,
+        named: bool,
         run_rows: &mut usize,
         written: &mut u64,
     ) -> Result<Result<(), Refusal>> {
@@ -55,30 +65,72 @@ impl PartWriter {
         loop {
             while runs.len() < 2 * self.workers().threads() && rest.num_rows() > 0 {
                 let (encoder, run) =
-                    (encoder.clone(), rest.slice(0, rest.num_rows().min(*run_rows)));
+                    (self.encoder().clone(), rest.slice(0, rest.num_rows().min(*run_rows)));
                 rest = after(&rest, run.num_rows());
                 runs.push_back(run.clone());
-                encoding.push(move || encode(encoder, &run))?;
+                encoding.push(move || match encoder.is_json() {
+                    true => encode_json(&run, named),
+                    false => encode_pairs(encoder, &run),
+                })?;
             }
-            let Some((run, piece)) = runs.pop_front().zip(encoding.pop()?) else {
+            let Some((run, Encoded { piece, ends })) = runs.pop_front().zip(encoding.pop()?) else {
                 return Ok(Ok(()));
             };
             let row_bytes = piece.bytes.len() / piece.records.max(1);
             *run_rows = RUN_BYTES.div_ceil(row_bytes.max(1));
-            let left = after(&run, piece.records);
-            *written += piece.records as u64;
-            self.append_piece(piece)?;
-            if let Err(refusal) = self.write_rows(&left, written)? {
+            let (done, left) = (piece.records, after(&run, piece.records));
+            if !named && self.takes_pieces() {
+                *written += done as u64;
+                self.append_piece(piece)?;
+            } else {
+                // One by one, so that pieces and files end at the same rows for any runs.
+                let copied =
+                    self.append_each(&run.slice(0, done), named, written, |parts, name, row| {
+                        let start = row.checked_sub(1).map_or(0, |before| ends[before]);
+                        parts.append(
+                            name,
+                            Value::Null,
+                            Value::Bytes(&piece.bytes[start..ends[row]]),
+                        )
+                    })?;
+                if copied.is_err() {
+                    return Ok(copied);
+                }
+            }
+            if let Err(refusal) = self.write_rows(&left, named, written)? {
                 return Ok(Err(refusal));
             }
         }
     }
 
-    fn write_rows(&mut self, rows: &RecordBatch, written: &mut u64) -> Result<Result<(), Refusal>> {
-        let columns = columns(rows);
-        let (name, pair) = columns.split_at(columns.len() - 2);
+    fn write_rows(
+        &mut self,
+        rows: &RecordBatch,
+        named: bool,
+        written: &mut u64,
+    ) -> Result<Result<(), Refusal>> {
+        if self.encoder().is_json() {
+            let json = row_encoder(rows, named);
+            return self.append_each(rows, named, written, |parts, name, row| {
+                parts.append_encoded(name, |out| json.encode(row, out))
+            });
+        }
+        let pair = &columns(rows)[usize::from(named)..];
+        self.append_each(rows, named, written, |parts, name, row| {
+            parts.append(name, pair[0](row), pair[1](row))
+        })
+    }
+
+    fn append_each(
+        &mut self,
+        rows: &RecordBatch,
+        named: bool,
+        written: &mut u64,
+        append: impl Fn(&mut Self, Option<Value>, usize) -> Result<Option<usize>, Refusal>,
+    ) -> Result<Result<(), Refusal>> {
+        let names = named.then(|| column(rows.column(0)).expect("the schema was checked"));
         for row in 0..rows.num_rows() {
-            match self.append(name.first().map(|name| name(row)), pair[0](row), pair[1](row)) {
+            match append(self, names.as_ref().map(|name| name(row)), row) {
                 Ok(None) => {}
                 Ok(Some(part)) => self.flush(part)?,
                 Err(refusal) => return Ok(Err(refusal)),
@@ -89,8 +141,7 @@ impl PartWriter {
     }
 }
 
-/// The first rows of `run`, or all of them.
-fn encode(mut encoder: Encoder, run: &RecordBatch) -> EncodedPiece {
+fn encode_pairs(mut encoder: Encoder, run: &RecordBatch) -> Encoded {
     let (pair, mut piece) = (columns(run), EncodedPiece::default());
     piece.bytes.reserve(RUN_BYTES.min(64 * run.num_rows()) * 5 / 4);
     for row in 0..run.num_rows() {
@@ -99,7 +150,25 @@ fn encode(mut encoder: Encoder, run: &RecordBatch) -> EncodedPiece {
             break;
         }
     }
-    piece
+    Encoded { piece, ends: Vec::new() }
+}
+
+fn encode_json(run: &RecordBatch, named: bool) -> Encoded {
+    let json = row_encoder(run, named);
+    let mut bytes = Vec::with_capacity(RUN_BYTES.min(run.num_rows() << 13) * 5 / 4);
+    let mut ends = Vec::with_capacity(run.num_rows());
+    while ends.len() < run.num_rows()
+        && bytes.len() <= LONGEST_RUN
+        && json.encode(ends.len(), &mut bytes).is_ok()
+    {
+        ends.push(bytes.len());
+    }
+    Encoded { piece: EncodedPiece { bytes, records: ends.len() }, ends }
+}
+
+fn row_encoder(rows: &RecordBatch, named: bool) -> RowEncoder<'_> {
+    let first = usize::from(named);
+    RowEncoder::new(&rows.schema_ref().fields()[first..], &rows.columns()[first..])
 }
 
 fn columns(batch: &RecordBatch) -> Vec<CellReader<'_>> {

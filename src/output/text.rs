@@ -101,13 +101,16 @@ fn refuse(role: &str, text: &[u8], holds: &str) -> Refusal {
 }
 
 /// The text of Python's `str(number)`.
-fn write_as_python(number: f64, out: &mut Vec<u8>) {
+pub(super) fn write_as_python(number: f64, out: &mut Vec<u8>) {
     if number.is_nan() {
         return out.extend(b"nan");
     }
     // zmij picks the same digits as Python, and differs only in how it shows small exponents.
     let mut buffer = zmij::Buffer::new();
     let text = buffer.format(number);
+    if number.abs() >= 1e-4 {
+        return out.extend_from_slice(text.as_bytes());
+    }
     let (sign, magnitude) = text.split_at(usize::from(number.is_sign_negative()));
     let written = if let Some(digits) = magnitude.strip_prefix("0.0000") {
         let (first, rest) = digits.split_at(1);

@@ -32,6 +32,9 @@ class FileOutputFormat(OutputFormat):
     compression_level: int | None
     overwrite: bool
     threads: int | None
+    max_file_size: int | str | None
+    suffix: str | None
+    _default_suffix = ""
 
     def __init__(self, path: Path, **options: Unpack[OutputOptions]) -> None:
         super().__init__()
@@ -47,7 +50,9 @@ class FileOutputFormat(OutputFormat):
         if self.threads is not None and operator.index(self.threads) < 1:
             raise ValueError(f"threads must be at least 1, not {self.threads}")
         self.path = resolve_output(os.fspath(path), self._storage_options)
-        self._encoder()  # Refuses bad options now, and not in a task.
+        if not isinstance(self.suffix, str | None):
+            raise TypeError(f"suffix must be a str, not {self.suffix!r}")
+        self._file_encoder()  # Refuses bad options now, and not in a task.
 
     def write_record(self, file: BinaryIO, record: Any) -> None:
         """Writes one record's bytes to `file`, which compresses them if that was asked for."""
@@ -72,20 +77,33 @@ class FileOutputFormat(OutputFormat):
 
     def _encoder(self) -> Encoder | None:
         """How the core makes the bytes of a record, if it does."""
-        Encoder.raw(self.compression, self.compression_level)
         return None
 
-    def _writer(self, task: int, attempt: int, named: bool) -> RecordWriter:
+    def _built_in_encoder(self) -> Encoder | None:
         inherits = getattr(self.write_record, "__func__", None) is FileOutputFormat.write_record
-        built_in = self._encoder() if inherits else None
-        encoder = built_in or Encoder.raw(self.compression, self.compression_level)
+        built_in = self._encoder()
+        return built_in if inherits else None
+
+    def _file_encoder(self) -> Encoder:
+        encoder = self._built_in_encoder() or Encoder.raw(self.compression, self.compression_level)
+        suffix = self._default_suffix if self.suffix is None else self.suffix
+        return encoder.in_files(suffix, self.max_file_size)
+
+    def _files(self, task: int, attempt: int, named: bool, number: int | None = None) -> FileWriter:
+        """`number` is what the files' names show, if that is not `task`."""
 
         def make_parts(folder: str) -> PartWriter:
+            encoder, shown = self._file_encoder(), task if number is None else number
             storage = self._storage_options
-            return PartWriter(encoder, self.path, folder, task, named, storage, self.threads)
+            return PartWriter(encoder, self.path, folder, shown, named, storage, self.threads)
 
-        writer = FileWriter(self.get_output_committer(), task, attempt, make_parts)
-        return writer if built_in else CustomWriter(writer, self.write_record, named)
+        return FileWriter(self.get_output_committer(), task, attempt, make_parts)
+
+    def _writer(self, task: int, attempt: int, named: bool) -> RecordWriter:
+        files = self._files(task, attempt, named)
+        if self._built_in_encoder():
+            return files
+        return CustomWriter(files, self.write_record, named, self._file_encoder().max_file_size)
 
     def __repr__(self) -> str:
         options = {"compression": self.compression, "overwrite": self.overwrite}
@@ -96,6 +114,8 @@ class FileOutputFormat(OutputFormat):
 @OUTPUTS.declare("text", TextOutputOptions)
 class TextOutputFormat(FileOutputFormat):
     """Writes each `(key, value)` as a UTF-8 line: key, separator, value.
+
+    A bare `str` or `bytes`, or a value in a table of one column, is a line by itself.
 
     `bytes` are written as they are and other values with `str()`. `None` is left out together
     with the separator.
@@ -146,6 +166,8 @@ class MultipleOutputs(OutputFormat):
     def __init__(self, output: FileOutputFormat) -> None:
         if not isinstance(output, FileOutputFormat):
             raise TypeError(f"MultipleOutputs takes a file output format, not {output!r}")
+        if getattr(output, "partition_by", None):
+            raise ValueError("MultipleOutputs and partition_by both name the files: use one")
         self.output = output._for_new_job()
 
     def check_output_specs(self) -> None:
@@ -156,6 +178,10 @@ class MultipleOutputs(OutputFormat):
 
     def get_record_writer(self, task: int, attempt: int = 0) -> RecordWriter:
         return self.output._writer(task, attempt, named=True)
+
+    @property
+    def _takes_rows(self) -> bool:  # type: ignore[override]
+        return self.output._takes_rows
 
     def _for_new_job(self) -> Self:
         return type(self)(self.output)

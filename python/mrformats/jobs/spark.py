@@ -6,7 +6,7 @@ import os
 import pickle
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from .._optional import LazyModule, is_instance, require
@@ -27,11 +27,13 @@ class Spark(Engine):
     def write(self, job: Output, records: Any) -> None:
         if is_instance(records, "pyspark", "RDD"):
             records.foreachPartition(lambda partition: write_partition(job, [partition]))
-            has_tasks = records.getNumPartitions()
+            has_tasks, if_empty = records.getNumPartitions(), []
         else:
-            has_tasks = records.mapInArrow(partial(_write_batches, job), "done boolean").collect()
+            if_empty = empty_input(job, records.schema)
+            write = partial(_write_batches, job, if_empty)
+            has_tasks = records.mapInArrow(write, "done boolean").collect()
         if not has_tasks:
-            run_task(job, 0, [])
+            run_task(job, 0, if_empty)
 
     def run(self, job: MapReduce, splits: list[Any]) -> list[Any]:
         results: list[Any] = (
@@ -51,14 +53,23 @@ def _this_attempt() -> tuple[int, int]:
     return task.partitionId(), task.taskAttemptId()
 
 
-def write_partition(job: Output, sources: Iterable[Any]) -> None:
+def empty_input(job: Output, schema: Any) -> list[Any]:
+    """What to write for a DataFrame with no rows, of which Spark sends no batch."""
+    if not job._takes_rows:
+        return []
+    types = require("pyspark.sql.pandas.types", "spark")
+    return [pa.Table.from_batches([], types.to_arrow_schema(schema, timezone="UTC"))]
+
+
+def write_partition(job: Output, sources: Iterable[Any], if_empty: Iterable[Any] = ()) -> None:
     """Write and commit the partition of the Spark task that calls this."""
     task, attempt = _this_attempt()
-    run_task(job, task, sources, attempt)
+    rest = iter(sources)
+    run_task(job, task, chain(list(islice(rest, 1)) or if_empty, rest), attempt)
 
 
-def _write_batches(job: Output, batches: Iterable[Any]) -> Iterator[Any]:
-    write_partition(job, batches)
+def _write_batches(job: Output, if_empty: list[Any], batches: Iterable[Any]) -> Iterator[Any]:
+    write_partition(job, batches, if_empty)
     yield pa.record_batch({"done": [True]})
 
 

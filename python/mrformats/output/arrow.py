@@ -33,6 +33,16 @@ def arrow_stream(records: Any) -> Any:
     return None
 
 
+class OpenedStream:
+    """Hands on a stream that was already asked for, since some sources give theirs only once."""
+
+    def __init__(self, table: Any) -> None:
+        self.capsule = table.__arrow_c_stream__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.capsule
+
+
 def arrow_batches(stream: object) -> Any:
     """A `pyarrow.RecordBatchReader` of an Arrow stream."""
     try:
@@ -46,10 +56,10 @@ def arrow_rows(stream: object) -> Iterator[tuple[Any, ...]]:
     for whole in arrow_batches(stream):
         for start in range(0, len(whole), _ROWS_AT_ONCE):
             columns = whole.slice(start, _ROWS_AT_ONCE).columns
-            yield from zip(*map(_python_values, columns), strict=True)
+            yield from zip(*map(python_values, columns), strict=True)
 
 
-def _python_values(column: Any) -> list[Any]:
+def python_values(column: Any) -> list[Any]:
     values: list[Any] = column.to_pylist(maps_as_pydicts="strict")
     if not getattr(column.type, "extension_name", "").startswith("pandas."):
         return values

@@ -80,6 +80,8 @@ class OutputCommitter(ABC):
 class Output(ABC):
     """What a job needs of an output format. Its copies belong to the same job."""
 
+    _takes_rows = False  # whether a table's columns are kept, so that an empty one matters too
+
     def __init__(self) -> None:
         self._job_id = _new_job_id()
 

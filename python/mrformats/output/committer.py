@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import errno
+import os
+import re
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from .base import OutputCommitter
 
 SUCCESS = "_SUCCESS"
+# What we, Hadoop and Spark call parts, and the hidden files beside them.
+_MADE_BY_A_JOB = re.compile(r"^[._]|^part-|-[rm]-\d{5}")
 
 
 class FileOutputCommitter(OutputCommitter):
@@ -26,6 +30,8 @@ class FileOutputCommitter(OutputCommitter):
         self._job_id = job_id
         self._overwrite = overwrite
         self._storage_options = storage_options
+        # Has the last word on a job, given its `notes`. It may still run a task.
+        self.before_commit: Callable[[Mapping[str, str]], None] | None = None
 
     @abstractmethod
     def check_output_specs(self) -> None:
@@ -43,9 +49,59 @@ class FileOutputCommitter(OutputCommitter):
     def discard_attempt(self, folder: str) -> None:
         """Remove a folder from `open_attempt` that will not be closed."""
 
+    def add_notes(self, notes: Mapping[str, str]) -> dict[str, str]:
+        """Tell the job's other tasks something, by topic, and return all that has been told.
+
+        A topic keeps any one of its notes. Of two tasks that add at once, one at least sees both.
+        """
+        for topic in notes.keys() - self.notes().keys():
+            self._write_note(f"{topic}.{os.urandom(6).hex()}", notes[topic].encode())
+        return self.notes()
+
+    def notes(self) -> dict[str, str]:
+        found: dict[str, str] = {}
+        for name in self._note_names():
+            topic = name.partition(".")[0]
+            if topic not in found and (text := self._read_note(name)):  # It may be half made.
+                found[topic] = text.decode(errors="replace")
+        return found
+
+    @abstractmethod
+    def _note_names(self) -> list[str]:
+        """Raises unless the job is running."""
+
+    @abstractmethod
+    def _read_note(self, name: str) -> bytes | None: ...
+
+    @abstractmethod
+    def _write_note(self, name: str, text: bytes) -> None: ...
+
+    def _review_job(self) -> None:
+        if self.before_commit:
+            self.before_commit(self.notes())
+
+    @staticmethod
+    def _is_in_output(folder: str, files: Iterable[str], exists: Callable[[str], object]) -> bool:
+        """Whether `folder`, which holds `files`, is a subfolder of a committed output.
+
+        A stray `_SUCCESS` high up must not put every folder below it at risk, so this one must be
+        named like a partition, or hold nothing but parts.
+        """
+        above, _, name = folder.rpartition("/")
+        while above and not above.endswith(":/"):
+            try:
+                if exists(f"{above}/{SUCCESS}"):
+                    names = (file.rpartition("/")[2] for file in files)
+                    return "=" in name or all(map(_MADE_BY_A_JOB.search, names))
+            except PermissionError:
+                break
+            above = above.rpartition("/")[0]
+        return False
+
     def _exists_error(self) -> FileExistsError:
         cause = (
-            f"overwrite=True replaces only an empty folder or one that holds {SUCCESS}"
+            f"overwrite=True replaces only an empty folder, one that holds {SUCCESS},"
+            " or a subfolder of that which a job made"
             if self._overwrite
             else "the output exists; pass overwrite=True to replace it"
         )

@@ -6,6 +6,7 @@ A job works in a hidden sibling of its output:
     open-T-A-random/   files being written by attempt A of task T
     closed-T-A/        ... once they are whole and on disk
     committed/T/       the first attempt to be renamed here wins
+    notes/             what tasks tell each other
     output/            all committed files and _SUCCESS, about to be swapped in
     displaced/         the old output, where the swap takes two renames
 
@@ -117,6 +118,11 @@ class LocalCommitter(FileOutputCommitter):
     def commit_job(self) -> None:
         tasks, output = self._staging / "committing", self._staging / "output"
         try:
+            self._review_job()
+        except BaseException:
+            self.abort_job()
+            raise
+        try:
             (self._staging / "committed").rename(tasks)  # No task can commit after this.
         except FileNotFoundError:
             raise self._not_running_error() from None
@@ -142,6 +148,17 @@ class LocalCommitter(FileOutputCommitter):
     def abort_job(self) -> None:
         self._clear(self._staging)
 
+    def _note_names(self) -> list[str]:
+        self._check_running()
+        return [note.name for note in _children(self._staging / "notes", "")]
+
+    def _read_note(self, name: str) -> bytes:
+        return (self._staging / "notes" / name).read_bytes()
+
+    def _write_note(self, name: str, text: bytes) -> None:
+        (self._staging / "notes").mkdir(exist_ok=True)
+        (self._staging / "notes" / name).write_bytes(text)
+
     def _closed(self, task: int, attempt: int) -> Path:
         return self._staging / f"closed-{task}-{attempt}"
 
@@ -157,7 +174,10 @@ class LocalCommitter(FileOutputCommitter):
                 if not (self._overwrite and stat.S_ISDIR(found.st_mode)):
                     raise self._exists_error()
                 names = os.listdir(target)
+                files = (name for _, _, below in os.walk(target) for name in below)
                 if not names or SUCCESS in names:
+                    break
+                if self._is_in_output(target.as_posix(), files, os.path.isfile):
                     break
                 if os.path.samestat(found, target.lstat()):
                     raise self._exists_error()

@@ -11,7 +11,7 @@ from threading import RLock
 from typing import Any
 
 from .._native import PartWriter
-from .arrow import arrow_rows, arrow_stream
+from .arrow import OpenedStream, arrow_rows, arrow_stream
 from .base import RecordWriter
 from .committer import FileOutputCommitter
 
@@ -26,33 +26,37 @@ class FileWriter(RecordWriter):
         attempt: int,
         make_parts: Callable[[str], PartWriter],
     ) -> None:
-        self._committer, self._attempt = committer, (operator.index(task), operator.index(attempt))
+        self.committer, self._attempt = committer, (operator.index(task), operator.index(attempt))
         if task < 0 or attempt < 0:
             raise ValueError(f"task and attempt must not be negative, not {task} and {attempt}")
-        self._folder = committer.open_attempt(*self._attempt)
-        self._parts = make_parts(self._folder)
+        self.folder = committer.open_attempt(*self._attempt)
+        self.parts = make_parts(self.folder)
         self._ended = False
 
     def write(self, *record: Any, **named: Any) -> None:
-        if named:
-            record += tuple(named.pop(it) for it in ("name", "key", "value") if it in named)
+        self.parts.write(self.positional(record, named) if named else record)
+
+    @staticmethod
+    def positional(record: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
+        record += tuple(named.pop(it) for it in ("name", "key", "value") if it in named)
         if named:
             raise TypeError(f"write() got an unexpected keyword argument {next(iter(named))!r}")
-        self._parts.write(record)
+        return record
 
     def write_all(self, records: Any) -> None:
         if (table := arrow_stream(records)) is not None:
-            stream = _OpenedStream(table.__arrow_c_stream__())
-            if self._parts.write_arrow(stream.capsule):
+            stream = OpenedStream(table)
+            if self.parts.write_arrow(stream.capsule):
                 return
-            records = arrow_rows(stream)  # Dates, lists and the like go through Python objects.
-        self._parts.write_all(records)
+            # Dates, lists and the like go through Python objects.
+            records = (row if len(row) > 1 else _line(*row) for row in arrow_rows(stream))
+        self.parts.write_all(records)
 
     def close(self) -> None:
         if self._ended:
             return
         try:
-            self._committer.close_attempt(*self._attempt, self._folder, self._parts.finish())
+            self.committer.close_attempt(*self._attempt, self.folder, self.parts.finish())
         except BaseException:
             self.abort()
             raise
@@ -61,14 +65,22 @@ class FileWriter(RecordWriter):
     def abort(self) -> None:
         if not self._ended:
             self._ended = True
-            self._parts.abort()
-            self._committer.discard_attempt(self._folder)
+            self.parts.abort()
+            self.committer.discard_attempt(self.folder)
+
+
+def _line(value: Any) -> Any:
+    """The record for a value in a table of one column. The core refuses a bare `None`."""
+    return None if value is None else (None, value)
 
 
 class CustomWriter(RecordWriter):
     """Has a user's `write_record(file, record)` make the bytes, which `raw` writes as they are."""
 
-    def __init__(self, raw: FileWriter, write_record: Callable[..., object], named: bool) -> None:
+    def __init__(
+        self, raw: FileWriter, write_record: Callable[..., object], named: bool, limit: int | None
+    ) -> None:
+        self._limit = limit
         self._raw, self._write_record, self._named = raw, write_record, named
         self._files: dict[tuple[str, ...], _PartFile] = defaultdict(_PartFile)
         self._lock = RLock()
@@ -77,6 +89,8 @@ class CustomWriter(RecordWriter):
         name, record = record[: self._named], record[self._named :]
         with self._lock:
             file = self._files[name]
+            if self._limit and file.written >= file.next_look:
+                file = self._with_room(name, file, self._limit)
             before = len(file.pending)  # what a wrapper flushed when it was dropped
             try:
                 result = self._write_record(file, record[0] if len(record) == 1 else record)
@@ -86,6 +100,30 @@ class CustomWriter(RecordWriter):
                 del file.pending[before:]
                 raise
             self._pass_on(name, file)
+
+    def _with_room(self, name: tuple[str, ...], file: _PartFile, limit: int) -> _PartFile:
+        """`file`, or if that is full a new one, in which `write_record` starts afresh."""
+        part = name[0] if name else "part"
+        room = limit - self._raw.parts.stored_size(part) if file.written else limit
+        if room > 0:
+            # Asking waits for all compression, so it is put off until the file could be full.
+            file.next_look = file.written + room
+            return file
+        try:
+            self._end({name: file})
+            self._raw.parts.end_file(part)
+        except BaseException:
+            self.abort()
+            raise
+        file.has_ended = True
+        del self._files[name]
+        return self._files[name]
+
+    def _end(self, files: dict[tuple[str, ...], _PartFile]) -> None:
+        _close_wrappers(list(files.values()))
+        for name, file in files.items():
+            if file.pending:
+                self._pass_on(name, file)
 
     def _pass_on(self, name: tuple[str, ...], file: _PartFile) -> None:
         try:
@@ -103,10 +141,7 @@ class CustomWriter(RecordWriter):
 
     def close(self) -> None:
         try:
-            _close_wrappers(list(self._files.values()))
-            for name, file in self._files.items():
-                if file.pending:
-                    self._pass_on(name, file)
+            self._end(self._files)
         except BaseException:
             self.abort()
             raise
@@ -139,6 +174,8 @@ class _PartFile(io.RawIOBase):
 
     def __init__(self) -> None:
         self.pending, self.written = bytearray(), 0
+        self.next_look = 0  # how much is written before the stored size is next looked at
+        self.has_ended = False
 
     def writable(self) -> bool:
         return True
@@ -146,6 +183,8 @@ class _PartFile(io.RawIOBase):
     def write(self, data: Any) -> int:
         if isinstance(data, str):
             raise TypeError("a part is a binary file: encode the text, or wrap it in TextIOWrapper")
+        if self.has_ended:
+            raise ValueError("this part is full: write to the `file` that write_record is given")
         before = len(self.pending)
         self.pending += memoryview(data)
         return len(self.pending) - before
@@ -155,13 +194,3 @@ class _PartFile(io.RawIOBase):
 
     def close(self) -> None:
         """The part outlives any wrapper that a record is written through."""
-
-
-class _OpenedStream:
-    """Hands on a stream that was already asked for, since some sources give theirs only once."""
-
-    def __init__(self, capsule: object) -> None:
-        self.capsule = capsule
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self.capsule

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..format import InputFormat
+from ..formats import parquet_output, row_outputs  # noqa: F401 (they register their formats)
 from ..formats.file_outputs import MultipleOutputs
 from ..options import text
 from ..options.declared import options_in

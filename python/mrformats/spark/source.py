@@ -9,7 +9,7 @@ from typing import Any
 from pyspark.sql.datasource import DataSource, DataSourceArrowWriter, WriterCommitMessage
 from pyspark.sql.types import StructType
 
-from ..jobs.spark import Plan, write_partition
+from ..jobs.spark import Plan, empty_input, write_partition
 from ..output.base import Output, run_task
 from ..source.protocol import source_of
 from .options import input_format, output_format
@@ -36,20 +36,20 @@ class FormatsDataSource(DataSource):
         job = output_format(self.options, overwrite)
         job.check_output_specs()
         job.get_output_committer().setup_job()
-        return _Writer(job)
+        return _Writer(job, empty_input(job, schema))
 
 
 class _Writer(DataSourceArrowWriter):
-    def __init__(self, job: Output) -> None:
-        self._job = job
+    def __init__(self, job: Output, if_empty: list[Any]) -> None:
+        self._job, self._if_empty = job, if_empty
 
     def write(self, iterator: Iterator[Any]) -> WriterCommitMessage:
-        write_partition(self._job, iterator)
+        write_partition(self._job, iterator, self._if_empty)
         return WriterCommitMessage()
 
     def commit(self, messages: list[WriterCommitMessage | None]) -> None:
         if not messages:
-            run_task(self._job, 0, [])
+            run_task(self._job, 0, self._if_empty)
         self._job.get_output_committer().commit_job()
 
     def abort(self, messages: list[WriterCommitMessage | None]) -> None:

@@ -1,6 +1,8 @@
 //! Writing files from Python.
 
+mod encoder;
 mod folders;
+mod json;
 mod lossy;
 mod stream;
 mod values;
@@ -9,7 +11,7 @@ mod writer;
 use pyo3::prelude::*;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<writer::Encoder>()?;
+    module.add_class::<encoder::Encoder>()?;
     module.add_class::<writer::PartWriter>()?;
     module.add_class::<folders::FileLock>()?;
     module.add_function(wrap_pyfunction!(folders::resolve_output, module)?)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::ffi_stream::{ArrayStreamReader, FFI_ArrowArrayStream};
-use arrow_array::{RecordBatch, RecordBatchIterator};
+use arrow_array::{RecordBatch, RecordBatchIterator, RecordBatchOptions};
 use arrow_schema::ffi::FFI_ArrowSchema;
 use arrow_schema::{ArrowError, DataType, Fields, Schema};
 use pyo3::prelude::*;
@@ -23,6 +23,8 @@ pub struct Table {
     pub columns: Fields,
     /// An extension type's values are not those that it stores, and only its library knows them.
     pub has_extension: bool,
+    /// arrow-rs refuses the null type as Polars exports it.
+    pub has_null_type: bool,
     /// Whether it is a column of structs, any of which may be null, that arrow-rs can read.
     pub may_have_null_rows: bool,
 }
@@ -49,11 +51,11 @@ impl<'a> LentStream<'a> {
         let is_extension = |part: &FFI_ArrowSchema| {
             part.metadata().is_ok_and(|metadata| metadata.contains_key("ARROW:extension:name"))
         };
-        // arrow-rs refuses the null type as Polars exports it.
         let has_null_type = any_part(&schema, &|part| part.format() == "n");
         Some(Table {
             columns,
             has_extension: schema.children().any(|column| any_part(column, &is_extension)),
+            has_null_type,
             may_have_null_rows: schema.nullable() && !has_null_type,
         })
     }
@@ -69,7 +71,13 @@ impl<'a> LentStream<'a> {
         let schema = Arc::new(Schema::new(nullable.collect::<Fields>()));
         let of_batches = schema.clone();
         let batches = arrays.map(move |rows| {
-            RecordBatch::try_new(of_batches.clone(), rows?.as_struct().flatten().1)
+            let rows = rows?;
+            let length = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+            RecordBatch::try_new_with_options(
+                of_batches.clone(),
+                rows.as_struct().flatten().1,
+                &length,
+            )
         });
         Ok(RecordBatchIterator::new(batches, schema))
     }

@@ -2,64 +2,26 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::sync::Arc;
 
+use arrow_array::{ArrayRef, NullArray, RecordBatch};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyCapsule, PyList, PyTuple};
+use pyo3::types::{PyBytes, PyCapsule, PyList, PyString, PyTuple};
 
+use super::encoder::Encoder;
+use super::json::Converters;
 use super::lossy::TextCheck;
-use super::stream::{LentStream, source_failed};
+use super::stream::{LentStream, Table, source_failed};
 use super::values::value;
 use crate::bindings::released::released;
 use crate::bindings::turns::{Thread, Turns};
-use crate::output::{self, Destination, RunLength, arrow};
+use crate::output::{self, Destination, Refusal, RunLength, Value, arrow, json};
 use crate::parallel::Workers;
 use crate::storage::Storage;
 
 /// Records that write no byte never fill a piece, so Ctrl-C is also looked for by count.
 const RECORDS_BETWEEN_CHECKS: u64 = 1 << 16;
-
-/// How records become the bytes of a file.
-#[pyclass(frozen, module = "mrformats._native")]
-pub struct Encoder(output::Encoder);
-
-#[pymethods]
-impl Encoder {
-    #[staticmethod]
-    fn text(
-        separator: &[u8],
-        validate: bool,
-        compression: Option<&str>,
-        level: Option<i32>,
-    ) -> PyResult<Self> {
-        Ok(Self(output::Encoder::text(separator, validate, compression, level)?))
-    }
-
-    /// Each record is `(None, bytes)`, and the bytes are written as they are.
-    #[staticmethod]
-    fn raw(compression: Option<&str>, level: Option<i32>) -> PyResult<Self> {
-        Ok(Self(output::Encoder::raw(compression, level)?))
-    }
-
-    #[staticmethod]
-    fn sequence(
-        key_class: Option<&str>,
-        value_class: Option<&str>,
-        metadata: BTreeMap<String, String>,
-        compression_type: &str,
-        compression: Option<&str>,
-        level: Option<i32>,
-    ) -> PyResult<Self> {
-        let classes = [key_class, value_class];
-        Ok(Self(output::Encoder::sequence(
-            classes,
-            metadata,
-            compression_type,
-            compression,
-            level,
-        )?))
-    }
-}
 
 /// Writes one attempt's files into a folder. Threads may share it.
 ///
@@ -72,6 +34,10 @@ pub struct PartWriter {
     /// The output, as messages name it.
     output: String,
     named: bool,
+    /// Whether a lone value is a record, as a line of text is.
+    takes_lines: bool,
+    /// Set if records are rows, to be written as JSON.
+    converters: Option<Arc<Converters>>,
 }
 
 struct Open {
@@ -97,13 +63,19 @@ impl PartWriter {
         let store = Storage::new(storage_options)?.store(&folder)?;
         let destination = Destination { store, folder, task };
         let mut parts =
-            output::PartWriter::new(destination, encoder.0.clone(), Workers::new(threads));
+            output::PartWriter::new(destination, encoder.core.clone(), Workers::new(threads));
         if !named {
             parts.add_part("part");
         }
-        let as_text = encoder.0.is_text().then(TextCheck::default);
+        let as_text = encoder.core.is_text().then(TextCheck::default);
         let open = Open { parts, as_text, written: 0, scratch: Default::default() };
-        Ok(Self { open: Turns::new(Some(open)), output: output.display().to_string(), named })
+        Ok(Self {
+            open: Turns::new(Some(open)),
+            output: output.display().to_string(),
+            named,
+            takes_lines: encoder.core.is_text() && !named,
+            converters: encoder.converters.clone(),
+        })
     }
 
     fn write(&self, record: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -135,24 +107,18 @@ impl PartWriter {
         Ok(())
     }
 
-    /// Returns false, leaving the stream unread, if a column's type needs Python objects.
-    fn write_arrow(&self, capsule: &Bound<'_, PyCapsule>) -> PyResult<bool> {
+    /// Returns false, leaving the stream unread, if a column's type needs pyarrow or Python objects.
+    #[pyo3(signature = (capsule, is_from_pyarrow = false))]
+    fn write_arrow(&self, capsule: &Bound<'_, PyCapsule>, is_from_pyarrow: bool) -> PyResult<bool> {
         let (py, thread) = (capsule.py(), Thread::current());
         let mut stream = LentStream::new(capsule)?;
         let Some(table) = stream.table() else { return Ok(false) };
-        if table.columns.len() != self.width() {
-            let names: Vec<_> = table.columns.iter().map(|column| column.name()).collect();
-            let (output, shape) = (&self.output, self.shape());
-            return Err(PyTypeError::new_err(format!(
-                "{output}: the columns must be {shape}, not {names:?}"
-            )));
-        }
-        let samples = table.columns.iter().map(|column| arrow::sample(column.data_type()));
-        let samples = samples.collect::<Option<Vec<_>>>().filter(|_| !table.has_extension);
-        let Some(&[.., key, value]) = samples.as_deref() else {
+        let is_readable = !table.has_extension && (is_from_pyarrow || !table.has_null_type);
+        let Some(samples) = self.samples(&table)?.filter(|_| is_readable) else {
             stream.spread_null_rows(&table)?;
             return Ok(false);
         };
+        let has_lines = self.takes_lines && table.columns.len() == 1;
         let (mut batches, mut run_length) = (stream.take_batches(&table)?, RunLength::default());
         // A batch is done with before the next is asked for, since a source may refill its memory.
         while let Some(batch) = py.detach(|| batches.next()) {
@@ -160,7 +126,10 @@ impl PartWriter {
                 let outcome = released(py, || {
                     let batch =
                         batch.map_err(|cause| source_failed(cause).in_file(&self.output))?;
-                    parts.write_batch(batch, &mut run_length, written)
+                    match if has_lines { as_pairs(&batch) } else { Ok(batch) } {
+                        Ok(batch) => parts.write_batch(batch, self.named, &mut run_length, written),
+                        Err(refusal) => Ok(Err(refusal)),
+                    }
                 });
                 let outcome = outcome.map_err(Failure::Fatal)?;
                 Ok(outcome.map_err(|refusal| self.locate(py, *written, refusal.into()))?)
@@ -168,8 +137,22 @@ impl PartWriter {
             py.check_signals()?;
         }
         self.in_turn(py, thread, |open| {
-            open.parts.infer_classes([key, value]);
+            open.parts.infer_classes(samples);
             Ok(true)
+        })
+    }
+
+    /// The size of a part's latest file. What is not compressed yet counts as it is.
+    fn stored_size(&self, py: Python<'_>, name: &str) -> PyResult<u64> {
+        self.in_turn(py, Thread::current(), |Open { parts, .. }| {
+            released(py, || parts.stored_size(name)).map_err(Failure::Fatal)
+        })
+    }
+
+    /// Ends a part's file of raw bytes. With a `max_file_size`, more records may follow.
+    fn end_file(&self, py: Python<'_>, name: &str) -> PyResult<()> {
+        self.in_turn(py, Thread::current(), |Open { parts, .. }| {
+            released(py, || parts.end_file(name)).map_err(Failure::Fatal)
         })
     }
 
@@ -200,9 +183,38 @@ impl From<PyErr> for Failure {
     }
 }
 
+/// A column of lines, as values with no keys.
+fn as_pairs(lines: &RecordBatch) -> Result<RecordBatch, Refusal> {
+    let lines = lines.column(0);
+    if lines.logical_null_count() > 0 {
+        return Err(Refusal::of_type(
+            "a null among these lines cannot be written; fill or drop it",
+        ));
+    }
+    let keys: ArrayRef = Arc::new(NullArray::new(lines.len()));
+    RecordBatch::try_from_iter([("key", keys), ("line", lines.clone())]).map_err(Refusal::of_value)
+}
+
 impl PartWriter {
-    fn width(&self) -> usize {
-        2 + usize::from(self.named)
+    /// Values like a table's keys and values, or `None` if the core cannot write its columns.
+    fn samples(&self, table: &Table) -> PyResult<Option<[Value<'static>; 2]>> {
+        let mut types = table.columns.iter().map(|column| column.data_type());
+        if self.converters.is_some() {
+            let has_names = !self.named || types.next().and_then(arrow::sample).is_some();
+            return Ok((has_names && types.all(json::can_encode)).then_some([Value::Null; 2]));
+        }
+        if types.len() != 2 + usize::from(self.named) && !(self.takes_lines && types.len() == 1) {
+            let names: Vec<_> = table.columns.iter().map(|column| column.name()).collect();
+            let (output, shape) = (&self.output, self.shape());
+            return Err(PyTypeError::new_err(format!(
+                "{output}: the columns must be {shape}, not {names:?}"
+            )));
+        }
+        Ok(match types.map(arrow::sample).collect::<Option<Vec<_>>>().as_deref() {
+            Some(&[line]) => Some([Value::Null, line]),
+            Some(&[.., key, value]) => Some([key, value]),
+            _ => None,
+        })
     }
 
     fn shape(&self) -> &'static str {
@@ -242,16 +254,31 @@ impl PartWriter {
 
     #[inline(always)]
     fn append(&self, open: &mut Open, record: &Bound<'_, PyAny>) -> PyResult<Option<usize>> {
+        let [for_name, for_key, for_value] = &mut open.scratch;
+        if let Some(json) = &self.converters {
+            if !self.named {
+                return open
+                    .parts
+                    .append_encoded(None, |out| json.write_line(record, for_value, out));
+            }
+            let (name, row): (Bound<'_, PyAny>, Bound<'_, PyAny>) = record.extract()?;
+            let name = Some(value(&name, None, for_name)?);
+            return open.parts.append_encoded(name, |out| json.write_line(&row, for_value, out));
+        }
         let of_list;
         let items = if let Ok(tuple) = record.cast::<PyTuple>() {
             tuple.as_slice()
         } else if let Ok(list) = record.cast::<PyList>() {
             of_list = list.to_tuple();
             of_list.as_slice()
+        } else if self.takes_lines
+            && (record.is_instance_of::<PyString>() || record.is_instance_of::<PyBytes>())
+        {
+            let line = value(record, open.as_text.as_mut(), for_value)?;
+            return Ok(open.parts.append(None, Value::Null, line)?);
         } else {
             return Err(self.misshapen(format_args!("a {}", record.get_type().name()?)));
         };
-        let [for_name, for_key, for_value] = &mut open.scratch;
         let (name, key, item) = match items {
             [key, item] if !self.named => (None, key, item),
             [name, key, item] if self.named => (Some(value(name, None, for_name)?), key, item),
@@ -266,8 +293,9 @@ impl PartWriter {
 
     #[cold]
     fn misshapen(&self, found: std::fmt::Arguments) -> PyErr {
+        let line = if self.takes_lines { "a str, bytes, or " } else { "" };
         PyTypeError::new_err(format!(
-            "a record must be a {} tuple or list, not {found}",
+            "a record must be {line}a {} tuple or list, not {found}",
             self.shape()
         ))
     }

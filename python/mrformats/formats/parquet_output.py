@@ -1,0 +1,70 @@
+"""`ParquetOutputFormat`: pyarrow encodes, over our stores and committers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from .._native import Encoder
+from ..options.declared import ParquetOutputOptions
+from ..options.registry import OUTPUTS
+from ..output.base import RecordWriter
+from ..output.parquet import ParquetWriter, schema_of_empty_job
+from ..output.parquet_files import ParquetFiles, Settings
+from ..source.tables import pa
+from .file_outputs import Path
+from .row_outputs import RowOutputFormat
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli")
+# Writes the one part of a job with no rows. No engine numbers a task so high.
+_SPARE_TASK = 2**62
+
+
+@OUTPUTS.declare("parquet", ParquetOutputOptions)
+class ParquetOutputFormat(RowOutputFormat):
+    """Writes rows as Parquet files, which all have one schema.
+
+    Without `schema`, that is the narrowest that holds a task's first rows. A value that does not
+    fit it raises, as do tasks that disagree.
+    """
+
+    schema: Any
+    _default_suffix = ".parquet"
+
+    def __init__(self, path: Path, **options: Unpack[ParquetOutputOptions]) -> None:
+        if options.get("schema") is not None:
+            options["schema"] = pa.schema(options["schema"])
+        super().__init__(path, **options)  # type: ignore[misc]
+        if not self._built_in_encoder():
+            raise TypeError("ParquetOutputFormat would never call write_record")
+        if self.compression is not None and self.compression not in _CODECS:
+            raise ValueError(
+                f"compression must be {', '.join(_CODECS)} or None, not {self.compression!r}"
+            )
+        self._settings().check()
+
+    def _encoder(self) -> Encoder:
+        return Encoder.raw(None, None)
+
+    def _settings(self) -> Settings:
+        schema = self.schema
+        if schema is not None:
+            kept = [field for field in schema if field.name not in self.partition_by]
+            schema = pa.schema(kept, None if self.partition_by else schema.metadata)
+        limit = self._file_encoder().max_file_size
+        return Settings(self.path, schema, self.compression, self.compression_level, limit)
+
+    def _writer(self, task: int, attempt: int, named: bool) -> RecordWriter:
+        files = self._files(task, attempt, named=True)
+        return ParquetWriter(files, named, self._partitions(), self._settings())
+
+    def _review_job(self, notes: Mapping[str, str]) -> None:
+        super()._review_job(notes)
+        settings = self._settings()
+        if (schema := schema_of_empty_job(notes, settings.schema)) is not None:
+            with self._files(_SPARE_TASK, 0, named=True, number=0) as files:
+                ParquetFiles(files.parts, settings, schema).write_empty()
+            files.committer.commit_task(_SPARE_TASK)

@@ -1,0 +1,135 @@
+"""Fields as folders, such as `day=2027-01-04`, as Spark and Hive write them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+from enum import Enum
+from functools import lru_cache
+from typing import Any
+from uuid import UUID
+
+from .._optional import LazyModule, is_instance
+from ..source.tables import pa
+from .arrow import arrow_batches, python_values
+from .committer import FileOutputCommitter
+
+pc = LazyModule("pyarrow.compute", "arrow")
+
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+# What Hive escapes, and then the first and last characters that would make readers skip a name.
+_ESCAPED = re.compile(
+    r"""[\x00-\x1f"#%'*/:=?\\\x7f{\[\]^]|^[._]|(?<=\._COPYING)_\Z|(?<=_\$folder)\$\Z"""
+)
+_LONGEST_NAME = 255  # in bytes, on most file systems
+_ROWS_AT_ONCE = 1 << 16
+_ANY_ROW = "partitioned"
+
+
+class Partitions:
+    """Names the file of each row that one writer gets, and takes those fields out of the row."""
+
+    def __init__(self, output: str, fields: Sequence[str]) -> None:
+        self._output, self._fields = output, fields
+        self._has_rows = False
+        self._unseen = set(fields)
+
+    def named_row(self, row: Mapping[Any, Any]) -> tuple[str, dict[Any, Any]]:
+        """A field that the row lacks counts as `None`."""
+        rest, self._has_rows = dict(row), True
+        if self._unseen:
+            self._unseen.difference_update(rest)
+        folders = [self._folder(field, rest.pop(field, None)) for field in self._fields]
+        return "/".join([*folders, "part"]), rest
+
+    def named_tables(self, stream: Any) -> Iterator[Any]:
+        """Batches whose first column is the name. There is one at least, for its schema."""
+        batches = arrow_batches(stream)
+        names = batches.schema.names
+        for field in self._fields:
+            if names.count(field) != 1:
+                raise ValueError(f"{self._output}: partition_by needs one {field!r} among {names}")
+        kept = [at for at, name in enumerate(names) if name not in self._fields]
+        yield self._named(pa.RecordBatch.from_pylist([], batches.schema), kept)
+        for batch in batches:
+            for start in range(0, len(batch), _ROWS_AT_ONCE):
+                yield self._named(batch.slice(start, _ROWS_AT_ONCE), kept)
+
+    def _named(self, batch: Any, kept: list[int]) -> Any:
+        folders = [self._folders(field, batch.column(field)) for field in self._fields]
+        names = pc.binary_join_element_wise(*folders, "part", "/")
+        return batch.select(kept).add_column(0, "name", names)
+
+    def _folders(self, field: str, column: Any) -> Any:
+        try:
+            encoded = column.dictionary_encode()
+            used = pc.unique(encoded.indices)
+            values, places = encoded.dictionary.take(used), pc.index_in(encoded.indices, used)
+        except pa.ArrowNotImplementedError:
+            values, places = column, None
+        folders = pa.array([self._folder(field, it) for it in python_values(values)], pa.string())
+        return folders if places is None else folders.take(places)
+
+    def _folder(self, field: str, value: Any) -> str:
+        try:
+            return _folder(field, _text(value))
+        except (TypeError, ValueError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"{self._output}: field {field!r} cannot be a folder: {error}") from None
+
+    def report(self, committer: FileOutputCommitter) -> None:
+        """Tells the job which fields were met, since one task's rows may well all lack one."""
+        if self._has_rows:
+            seen = [at for at, field in enumerate(self._fields) if field not in self._unseen]
+            committer.add_notes({_ANY_ROW: "yes"} | {f"field-{at}": "yes" for at in seen})
+
+    def check_job(self, notes: Mapping[str, str]) -> None:
+        for at, field in enumerate(self._fields):
+            if _ANY_ROW in notes and f"field-{at}" not in notes:
+                raise ValueError(f"{self._output}: partition_by names {field!r}, which no row has")
+
+
+def _text(value: Any) -> str | None:
+    if type(value) is str or value is None:
+        return value
+    if isinstance(value, Enum):
+        return _text(value.value)
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    if is_instance(value, "numpy", "datetime64"):
+        return None if value != value else str(value).replace("T", " ")
+    if is_instance(value, "numpy", "generic") and value.dtype.kind in "biuf":
+        return str(value).lower() if value.dtype.kind != "f" else _float_text(float(value))
+    if isinstance(value, float):
+        return _float_text(value)
+    if isinstance(value, datetime) and value != value:  # pandas' NaT
+        return None
+    if isinstance(value, int | Decimal | date | time | UUID):
+        return str(value)
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+def _float_text(number: float) -> str:
+    text = repr(number)
+    return {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}.get(text, text)
+
+
+@lru_cache(4096)
+def _folder(field: str, text: str | None) -> str:
+    name = _escaped(field) + "=" + (_NULL if text is None else _escaped_value(text))
+    if len(name.encode()) > _LONGEST_NAME:
+        raise ValueError(f"{name[:40]!r}... is longer than {_LONGEST_NAME} bytes")
+    return name
+
+
+def _escaped(text: str) -> str:
+    return _ESCAPED.sub(lambda found: f"%{ord(found[0]):02X}", text)
+
+
+def _escaped_value(text: str) -> str:
+    """A value does not start its folder's name. Text that spells the name of `None` is not it."""
+    return _escaped(text) if text == _NULL else _escaped(f"x{text}")[1:]

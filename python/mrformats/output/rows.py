@@ -1,0 +1,143 @@
+"""What a row is, for every output that takes rows."""
+
+from __future__ import annotations
+
+import dataclasses
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from .._optional import is_instance
+from ..source.protocol import KEY_VALUE, HasSource, Source, source_of
+from .arrow import arrow_stream
+from .base import RecordWriter
+from .partitions import Partitions
+from .writers import FileWriter
+
+
+@dataclasses.dataclass
+class _Document:
+    """What a row format gave in the place of a row, as JSON can: a list, say, and so no pair."""
+
+    value: Any
+
+
+def fields_of(value: Any) -> Mapping[Any, Any] | None:
+    """The fields of a mapping, a dataclass or a named tuple. Anything else has none."""
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, tuple):
+        is_from_spark = is_instance(value, "pyspark.sql", "Row")
+        names = getattr(value, "__fields__" if is_from_spark else "_fields", None)
+        if names is not None and len(set(names)) < len(names):
+            raise ValueError(f"two fields have one name, among {list(names)}")
+        return None if names is None else dict(zip(names, value, strict=True))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return None
+
+
+def as_row(record: Any) -> Mapping[Any, Any]:
+    """The row that a record stands for."""
+    if type(record) is dict:
+        return record
+    if type(record) is _Document:
+        raise TypeError(f"a row must have fields, not be {record.value!r:.80}")
+    if type(record) is not tuple and (fields := fields_of(record)) is not None:
+        return fields
+    if isinstance(record, tuple | list) and len(record) == len(KEY_VALUE):
+        return dict(zip(KEY_VALUE, record, strict=True))
+    raise TypeError(
+        "a record must be a mapping, a dataclass, a named tuple or a (key, value) pair, "
+        f"not {record!r:.80}"
+    )
+
+
+def as_document(record: Any) -> Any:
+    """As `as_row`, for JSON, in which a line need not have fields."""
+    return record.value if type(record) is _Document else as_row(record)
+
+
+def rows_of(source: Source, records: Iterable[Any]) -> Iterable[Any]:
+    """Some of a source's records, less what only says where in a file they were."""
+    has_paths = source.columns[0] == "path" and len(source.columns) == 3
+    if not source.has_rows:
+        names = ("path", *KEY_VALUE)
+        return (dict(zip(names, it, strict=True)) for it in records) if has_paths else records
+    if has_paths:
+        return (_with_path(path, row) for path, _, row in records)
+    return (row if type(row) is dict else _Document(row) for _, row in records)
+
+
+def _with_path(path: str, row: Any) -> dict[Any, Any]:
+    fields = as_row(row if type(row) is dict else _Document(row))
+    if "path" in fields:
+        raise ValueError(f"{path}: with_path() would hide the rows' own field 'path'")
+    return {"path": path, **fields}
+
+
+class RowWriter(RecordWriter):
+    """Takes rows, pairs and tables, and gives a subclass rows and tables.
+
+    If the writer is `named`, or has `partitions`, the subclass gets `(name, row)`, and tables whose
+    first column is the name of each row's file.
+    """
+
+    def __init__(self, files: FileWriter, named: bool, partitions: Partitions | None) -> None:
+        self._files, self._named, self._partitions = files, named, partitions
+        self._has_names = named or partitions is not None
+
+    @abstractmethod
+    def _write_rows(self, records: Iterable[Any]) -> None:
+        """Each record is yet to go through `as_row`."""
+
+    @abstractmethod
+    def _write_table(self, stream: Any) -> None: ...
+
+    def write(self, *record: Any, **named: Any) -> None:
+        """Write one record: `write(row)` or `write(key, value)`."""
+        record = self._files.positional(record, named)
+        self._write_records([record[0] if len(record) == 1 else record])
+
+    def write_all(self, records: Any) -> None:
+        if (stream := arrow_stream(records)) is not None:
+            self._write_stream(stream)
+        elif isinstance(records, HasSource) and not self._named:
+            self._write_source(source_of(records))
+        else:
+            self._write_records(records)
+
+    def _write_source(self, source: Source) -> None:
+        with source.reader() as reader:
+            self._write_records(rows_of(source, reader))
+
+    def _write_stream(self, stream: Any) -> None:
+        for table in self._partitions.named_tables(stream) if self._partitions else [stream]:
+            self._write_table(table)
+
+    def _write_records(self, records: Iterable[Any]) -> None:
+        if self._partitions:
+            records = map(self._partitions.named_row, map(as_row, records))
+        self._write_rows(_split_names(records) if self._named else records)
+
+    def close(self) -> None:
+        try:
+            self._finish()
+        except BaseException:
+            self.abort()
+            raise
+        self._files.close()
+
+    def _finish(self) -> None:
+        if self._partitions:
+            self._partitions.report(self._files.committer)
+
+    def abort(self) -> None:
+        self._files.abort()
+
+
+def _split_names(records: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    for record in records:
+        if not (isinstance(record, tuple | list) and len(record) > 1):
+            raise TypeError(f"a record must start with its file's name, not be {record!r:.80}")
+        yield record[0], record[1] if len(record) == 2 else tuple(record[1:])
