@@ -44,6 +44,8 @@ if TYPE_CHECKING:
     from .formats.hbase import TableInputFormat as TableInputFormat
     from .formats.hbase import TableOutputFormat as TableOutputFormat
     from .formats.hbase import TableSplit as TableSplit
+    from .formats.parquet_output import ParquetOutputFormat as ParquetOutputFormat
+    from .formats.row_outputs import JsonOutputFormat as JsonOutputFormat
     from .wordcount import WordCounts as WordCounts
     from .wordcount import word_count as word_count
 else:
@@ -54,6 +56,8 @@ else:
         ".formats.file_outputs": "FileOutputFormat MultipleOutputs SequenceFileOutputFormat"
         " TextOutputFormat",
         ".formats.hbase": "TableInputFormat TableOutputFormat TableSplit",
+        ".formats.parquet_output": "ParquetOutputFormat",
+        ".formats.row_outputs": "JsonOutputFormat",
         ".wordcount": "WordCounts word_count",
     }
     _MODULES = {name: module for module, names in _LAZY.items() for name in names.split()}

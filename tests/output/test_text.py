@@ -93,7 +93,7 @@ def test_floats_are_pythons_own_text(written):
     assert written(records) == lines(records)
 
 
-@pytest.mark.parametrize("record", ["ab", b"ab", ("a",), ("a", 1, 2), {"a": 1, "b": 2}, None])
+@pytest.mark.parametrize("record", [5, ("a",), ("a", 1, 2), {"a": 1, "b": 2}, None])
 def test_only_a_two_item_tuple_or_list_is_a_pair(tmp_path, record):
     with pytest.raises(TypeError, match=r"out, record 1: .*\(key, value\)"):
         mr.TextOutputFormat(tmp_path / "out").write([("fine", 1), record])
@@ -269,6 +269,17 @@ def test_data_frames_are_arrow_streams(written):
     assert written(polars.DataFrame(columns)) == lines(many())
     assert written(pandas.DataFrame(columns)) == lines(many())
     assert written(polars.DataFrame({"k": ["a"], "v": [None]})) == b"a\n"
+
+
+def test_a_bare_value_or_a_table_of_one_column_is_a_line(written):
+    assert written(["ab", b"c\td", "", ("k", 1)]) == b"ab\nc\td\n\nk\t1\n"
+    assert written(pa.table({"line": ["ab", ""] * 3000})) == b"ab\n\n" * 3000
+    assert written(pa.table({"line": [[1, 2]]})) == b"[1, 2]\n"
+    with pytest.raises(ValueError, match="line break"):
+        written(["a\nb"])
+    for column in (["a", None], [[1], None]):
+        with pytest.raises(TypeError, match=r"null|None"):
+            written(pa.table({"line": column}))
 
 
 def test_arrow_is_checked_like_pairs(written):

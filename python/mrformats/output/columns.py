@@ -17,7 +17,9 @@ from ..source.tables import pa
 from .rows import fields_of
 from .schemas import MOST_DIGITS, MisfitError, in_field
 
-_ATOMS = frozenset([type(None), str, bytes, bool, int, float, date, datetime, time, timedelta, Decimal])
+_ATOMS = frozenset(
+    [type(None), str, bytes, bool, int, float, date, datetime, time, timedelta, Decimal]
+)
 
 
 def snapshot(value: Any) -> Any:
@@ -107,7 +109,9 @@ def _times(values: list[Any], kinds: set[type]) -> Any:
     is_instant = pa.types.is_timestamp(array.type)
     finest = "nanosecond" if is_instant else "nanoseconds"
     if kinds - _ATOMS and any(getattr(value, finest, 0) for value in present):  # pandas' have them
-        return pa.array(values, pa.timestamp("ns", array.type.tz) if is_instant else pa.duration("ns"))
+        return pa.array(
+            values, pa.timestamp("ns", array.type.tz) if is_instant else pa.duration("ns")
+        )
     return array
 
 
@@ -130,7 +134,11 @@ def _structs(values: list[Any], wanted: Any) -> Any:
         raise MisfitError(f"the names of fields must be text, and these are {names!r:.80}")
     if not names:
         return pa.array(values, pa.struct([]))
-    types = {it.name: it.type for it in wanted} if wanted is not None and pa.types.is_struct(wanted) else {}
+    types = (
+        {it.name: it.type for it in wanted}
+        if wanted is not None and pa.types.is_struct(wanted)
+        else {}
+    )
     rows, columns = [value or {} for value in values], []
     for name in names:
         with in_field(name):
@@ -150,7 +158,9 @@ def _lists(values: list[Any], wanted: Any) -> Any:
 def _maps(values: list[Any], wanted: Any) -> Any:
     present: list[Mapping[Any, Any]] = list(filter(None, values))
     keys = _array([key for it in present for key in it], None)
-    items = _array([item for it in present for item in it.values()], getattr(wanted, "item_type", None))
+    items = _array(
+        [item for it in present for item in it.values()], getattr(wanted, "item_type", None)
+    )
     if keys.null_count:
         raise MisfitError("a key cannot be None")
     keys = keys if len(keys) else pa.array([], wanted.key_type)

@@ -5,6 +5,7 @@ A job works in a hidden sibling of its output:
     open/T-A-random/   files being written by attempt A of task T
     closed/T-A/        ... once they are whole
     committed/T/       the first attempt to be renamed here wins
+    notes/             what tasks tell each other
     output/            all committed files and _SUCCESS, about to be renamed into place
     displaced/         the old output, between the two renames
 
@@ -15,7 +16,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from .committer import SUCCESS
@@ -117,9 +118,16 @@ class HdfsCommitter(RemoteCommitter):
             names = [path.rpartition("/")[2] for path, _, _ in self._store.children(self.path)]
         except FileNotFoundError:
             return False
-        if names and SUCCESS not in names:
+        if not names or SUCCESS in names:
+            return True
+        if not self._is_in_output(self.path, self._files_below(self.path), self._store.stat):
             raise self._exists_error()
         return True
+
+    def _files_below(self, folder: str) -> Iterator[str]:
+        with suppress(FileNotFoundError):
+            for path, is_folder, _ in self._store.children(folder):
+                yield from self._files_below(path) if is_folder else [path]
 
     def _merge(self, source: str, target: str) -> None:
         for path, is_folder, _ in self._store.children(source):

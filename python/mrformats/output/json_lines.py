@@ -50,13 +50,19 @@ def simplified(value: Any) -> Any:
         return float(value)
     if isinstance(value, int | Decimal):
         number = Decimal(value)  # `str` refuses an int of thousands of digits.
-        return str(number).encode() if number.is_finite() else float("nan" if number.is_nan() else number)
+        return (
+            str(number).encode()
+            if number.is_finite()
+            else float("nan" if number.is_nan() else number)
+        )
     if (fields := fields_of(value)) is not None:
         return _with_text_keys(fields)
     if isinstance(value, list | tuple | deque | range):
         return list(value)
     if isinstance(value, timedelta):
-        return _duration(value // timedelta(microseconds=1) * 1000 + getattr(value, "nanoseconds", 0))
+        return _duration(
+            value // timedelta(microseconds=1) * 1000 + getattr(value, "nanoseconds", 0)
+        )
     if isinstance(value, UUID):
         return str(value)
     if is_instance(value, "pandas.api.typing", "NAType"):

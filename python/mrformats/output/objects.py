@@ -8,6 +8,7 @@ until the job completes it. The state is in `_pending/` inside the output:
     JOB/attempts/A/NAME   a receipt with which to complete one upload
     JOB/closed/T-A        the receipts of attempt A of task T, once it is whole
     JOB/committed/T       a copy of that, which only the first attempt can write
+    JOB/notes/*           what tasks tell each other
     JOB/success/*         a receipt with which to complete `_SUCCESS`
     TOKEN.held, .beat     the lease, without which nothing in the output is changed
     journal               while objects are changing: which are ours, and what was there before
@@ -211,7 +212,10 @@ class ObjectStoreCommitter(RemoteCommitter):
         if SUCCESS in present:
             return present
         journal = self._read(self._journal)
-        return journal["earlier"] if journal and present.keys() <= set(journal["ours"]) else None
+        if journal:
+            return journal["earlier"] if present.keys() <= set(journal["ours"]) else None
+        is_subfolder = self._overwrite and self._is_in_output(self.path, present, self._store.stat)
+        return present if is_subfolder else None
 
     def _files(self) -> dict[str, str]:
         """Each object in the output but the jobs' state, with the mark of its version."""

@@ -80,7 +80,12 @@ class ParquetFiles:
 def _head(table: Any, room: int) -> Any:
     """The first rows that fit in `room` even if they do not compress, or else one row."""
     # Every slice holds the whole of a dictionary, so that alone must not make it too large.
-    room += sum(chunk.dictionary.nbytes for it in table.columns if pa.types.is_dictionary(it.type) for chunk in it.chunks[:1])
+    room += sum(
+        chunk.dictionary.nbytes
+        for it in table.columns
+        if pa.types.is_dictionary(it.type)
+        for chunk in it.chunks[:1]
+    )
     while len(table) > 1 and (size := table.nbytes) > room:
         table = table.slice(0, max(1, len(table) * max(room, 0) // size))
     return table

@@ -55,6 +55,7 @@ class RemoteCommitter(FileOutputCommitter):
     def commit_job(self) -> None:
         try:
             self._check_running()
+            self._review_job()
             self._publish()
         except FileNotFoundError:
             if self._store.stat(f"{self.path}/{SUCCESS}"):  # The winner has cleared this job.
@@ -68,6 +69,20 @@ class RemoteCommitter(FileOutputCommitter):
     def abort_job(self) -> None:
         _ours.discard((os.getpid(), self._staging))
         self._end()
+
+    def _note_names(self) -> list[str]:
+        self._check_running()
+        try:
+            entries = self._store.children(f"{self._staging}/notes")
+        except FileNotFoundError:
+            return []
+        return [path.rpartition("/")[2] for path, _, _ in entries]
+
+    def _read_note(self, name: str) -> bytes | None:
+        return self._store.read(f"{self._staging}/notes/{name}")
+
+    def _write_note(self, name: str, text: bytes) -> None:
+        self._store.write(f"{self._staging}/notes/{name}", text)
 
     def _closed(self, task: int, attempt: int) -> str:
         return f"{self._staging}/closed/{task}-{attempt}"

@@ -37,7 +37,9 @@ def fitted(table: Any, schema: Any, is_stated: bool) -> Any:
     if table.schema == schema and all(field.nullable for field in schema):
         return table
     batches = [
-        pa.RecordBatch.from_arrays(_fields(batch.to_struct_array(), schema, is_stated), schema=schema)
+        pa.RecordBatch.from_arrays(
+            _fields(batch.to_struct_array(), schema, is_stated), schema=schema
+        )
         for batch in table.to_batches()
     ]
     return pa.Table.from_batches(batches, schema)
@@ -51,7 +53,9 @@ def _fields(structs: Any, wanted: Any, is_stated: bool) -> list[Any]:
     for field in wanted:
         with in_field(field.name):
             column = given.pop(field.name, None)
-            column = _fit(pa.nulls(len(structs)) if column is None else column, field.type, is_stated)
+            column = _fit(
+                pa.nulls(len(structs)) if column is None else column, field.type, is_stated
+            )
             if not field.nullable and column.null_count > structs.null_count:
                 raise MisfitError("it may not be null")
         columns.append(column)
@@ -72,7 +76,9 @@ def _fit(array: Any, wanted: Any, is_stated: bool) -> Any:
         if not types.is_dictionary(wanted):
             return _fit(array.dictionary, wanted, is_stated).take(array.indices)
         values = _fit(array.dictionary, wanted.value_type, is_stated)
-        return pa.DictionaryArray.from_arrays(array.indices.cast(wanted.index_type), values, ordered=wanted.ordered)
+        return pa.DictionaryArray.from_arrays(
+            array.indices.cast(wanted.index_type), values, ordered=wanted.ordered
+        )
     if types.is_dictionary(wanted):
         return _fit(array, wanted.value_type, is_stated).dictionary_encode().cast(wanted)
     if types.is_struct(found) and types.is_struct(wanted):
@@ -95,7 +101,9 @@ def _entries(kind: Any) -> Any:
 
 
 def _is_list(kind: Any) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and not pa.types.is_map(kind)
+    return isinstance(
+        kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType
+    ) and not pa.types.is_map(kind)
 
 
 def _cast(array: Any, wanted: Any, is_stated: bool) -> Any:
@@ -127,7 +135,12 @@ def _sort_of(kind: Any) -> str:
         "float": [types.is_floating],
         "decimal": [types.is_decimal],
         "text": [types.is_string, types.is_large_string, types.is_string_view],
-        "bytes": [types.is_binary, types.is_large_binary, types.is_binary_view, types.is_fixed_size_binary],
+        "bytes": [
+            types.is_binary,
+            types.is_large_binary,
+            types.is_binary_view,
+            types.is_fixed_size_binary,
+        ],
         "date": [types.is_date],
         "time": [types.is_time],
         "duration": [types.is_duration],
