@@ -139,8 +139,10 @@ def cycle():
 
 @pytest.mark.parametrize(
     "value",
-    [float("nan"), -float("inf"), np.float32("nan"), Decimal("NaN"), b"x", {1}, object(), 1j]
-    + [np.bytes_(b"x"), {1: 0, "1": 0}, {(1, 2): 0}, cycle()],  # noqa: RUF005
+    [
+        *[float("nan"), -float("inf"), np.float32("nan"), Decimal("NaN"), b"x", {1}, object(), 1j],
+        *[np.bytes_(b"x"), {1: 0, "1": 0}, {(1, 2): 0}, cycle()],
+    ],
     ids=lambda value: type(value).__name__,
 )
 def test_what_json_cannot_hold_is_named(tmp_path, value):

@@ -8,6 +8,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from .._native import read_whole
 from .base import OutputCommitter
 
 SUCCESS = "_SUCCESS"
@@ -60,18 +61,16 @@ class FileOutputCommitter(OutputCommitter):
 
     def notes(self) -> dict[str, str]:
         found: dict[str, str] = {}
-        for name in self._note_names():
-            topic = name.partition(".")[0]
-            if topic not in found and (text := self._read_note(name)):  # It may be half made.
+        for path in self._note_paths():
+            topic = path.rpartition("/")[2].partition(".")[0]
+            # One that is still being written counts as not there.
+            if topic not in found and (text := read_whole(path, dict(self._storage_options))):
                 found[topic] = text.decode(errors="replace")
         return found
 
     @abstractmethod
-    def _note_names(self) -> list[str]:
+    def _note_paths(self) -> list[str]:
         """Raises unless the job is running."""
-
-    @abstractmethod
-    def _read_note(self, name: str) -> bytes | None: ...
 
     @abstractmethod
     def _write_note(self, name: str, text: bytes) -> None: ...

@@ -148,12 +148,9 @@ class LocalCommitter(FileOutputCommitter):
     def abort_job(self) -> None:
         self._clear(self._staging)
 
-    def _note_names(self) -> list[str]:
+    def _note_paths(self) -> list[str]:
         self._check_running()
-        return [note.name for note in _children(self._staging / "notes", "")]
-
-    def _read_note(self, name: str) -> bytes:
-        return (self._staging / "notes" / name).read_bytes()
+        return [note.as_posix() for note in _children(self._staging / "notes", "")]
 
     def _write_note(self, name: str, text: bytes) -> None:
         (self._staging / "notes").mkdir(exist_ok=True)

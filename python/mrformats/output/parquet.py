@@ -65,6 +65,8 @@ class ParquetWriter(RowWriter):
             name, record = record if self._has_names else (None, record)
             try:
                 row = snapshot(as_row(record))
+            except TypeError as error:
+                raise TypeError(f"{self._settings.output}: {error}") from None
             except RecursionError:
                 cause = "a row holds itself, or nests too deep"
                 raise ValueError(f"{self._settings.output}: {cause}") from None

@@ -70,16 +70,13 @@ class RemoteCommitter(FileOutputCommitter):
         _ours.discard((os.getpid(), self._staging))
         self._end()
 
-    def _note_names(self) -> list[str]:
+    def _note_paths(self) -> list[str]:
         self._check_running()
         try:
             entries = self._store.children(f"{self._staging}/notes")
         except FileNotFoundError:
             return []
-        return [path.rpartition("/")[2] for path, _, _ in entries]
-
-    def _read_note(self, name: str) -> bytes | None:
-        return self._store.read(f"{self._staging}/notes/{name}")
+        return [path for path, _, _ in entries]
 
     def _write_note(self, name: str, text: bytes) -> None:
         self._store.write(f"{self._staging}/notes/{name}", text)

@@ -1,4 +1,4 @@
-//! What the local committer needs and Python's `os` lacks on some platform.
+//! What committers need, and Python's `os` lacks on some platform or store.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 
 use crate::bindings::released::released;
-use crate::error::InFile;
-use crate::storage::{Storage, platform};
+use crate::error::{ErrorKind, InFile};
+use crate::storage::{Access, Storage, platform};
 
 /// An output's absolute path or URL. Fails if no store can be had for it.
 #[pyfunction]
@@ -18,6 +18,24 @@ pub fn resolve_output(path: OsString, options: BTreeMap<String, String>) -> PyRe
     let path = storage.resolve(&path)?;
     storage.store(&path)?;
     Ok(path)
+}
+
+/// A small file on any store. `None` if it is not there, or changed while it was read.
+#[pyfunction]
+pub fn read_whole(
+    py: Python<'_>,
+    path: OsString,
+    options: BTreeMap<String, String>,
+) -> PyResult<Option<Vec<u8>>> {
+    released(py, || {
+        let store = Storage::new(options)?.store(&path)?;
+        let Some(file) = store.stat(&path)? else { return Ok(None) };
+        let access = Access { growing: false, ahead: 0..file.size };
+        match store.open(&file, &access).and_then(|open| open.read_range(0..file.size)) {
+            Err(error) if matches!(error.kind(), ErrorKind::Changed) => Ok(None),
+            bytes => bytes.map(Some),
+        }
+    })
 }
 
 /// Swaps two folders in one step, or returns false if this file system cannot.
