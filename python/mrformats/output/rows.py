@@ -8,7 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from .._optional import is_instance
+from ..source.custom import CustomSource
 from ..source.protocol import KEY_VALUE, HasSource, Source, source_of
+from ..source.row_tables import path_name
 from .arrow import arrow_stream
 from .base import RecordWriter
 from .partitions import Partitions
@@ -62,18 +64,27 @@ def rows_of(source: Source, records: Iterable[Any]) -> Iterable[Any]:
     """Some of a source's records, less what only says where in a file they were."""
     has_paths = source.columns[0] == "path" and len(source.columns) == 3
     if not source.has_rows:
-        names = ("path", *KEY_VALUE)
-        return (dict(zip(names, it, strict=True)) for it in records) if has_paths else records
+        return (_with_path(path, pair) for path, *pair in records) if has_paths else records
+    keeps_keys = _is_custom(source)
+
+    def record_of(key: Any, value: Any) -> Any:
+        if (fields := fields_of(value)) is not None:
+            return fields
+        return (key, value) if keeps_keys else _Document(value)
+
     if has_paths:
-        return (_with_path(path, row) for path, _, row in records)
-    return (row if type(row) is dict else _Document(row) for _, row in records)
+        return (_with_path(path, record_of(key, row)) for path, key, row in records)
+    return (row if type(row) is dict else record_of(key, row) for key, row in records)
 
 
-def _with_path(path: str, row: Any) -> dict[Any, Any]:
-    fields = as_row(row if type(row) is dict else _Document(row))
-    if "path" in fields:
-        raise ValueError(f"{path}: with_path() would hide the rows' own field 'path'")
-    return {"path": path, **fields}
+def _is_custom(source: Source) -> bool:
+    """A subclass of a row format may have made its rows into pairs whose keys matter."""
+    return isinstance(source, CustomSource) or any(map(_is_custom, source.parents))
+
+
+def _with_path(path: str, record: Any) -> dict[Any, Any]:
+    fields = as_row(record)
+    return {path_name(list(fields)): path, **fields}
 
 
 class RowWriter(RecordWriter):
