@@ -5,6 +5,7 @@ import os
 from datetime import date, datetime
 from urllib.parse import unquote
 
+import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -81,6 +82,15 @@ def test_what_cannot_be_a_folder(tmp_path, kind, source, row):
     with pytest.raises((TypeError, ValueError), match=r"out: .*'k'"):
         kind(tmp_path / "out", partition_by="k").write(source([row | {"n": 1}]))
     assert os.listdir(tmp_path) == []
+
+
+@both_formats
+@pytest.mark.parametrize("text", [polars.String, polars.Categorical])
+def test_a_polars_frame(tmp_path, kind, text):
+    frame = polars.DataFrame({"k": ["a", None, "a"], "v": ["x", "y", "z"]}).cast(text)
+    kind(tmp_path / "out", partition_by="k").write(frame.with_columns(no=None))
+    x, y, z = ({"v": value, "no": None} for value in "xyz")
+    assert by_folder(tmp_path / "out") == {f"k={NULL}": [y], "k=a": [x, z]}
 
 
 def test_some_tasks_rows_may_lack_the_field(tmp_path):

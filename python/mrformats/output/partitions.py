@@ -52,7 +52,8 @@ class Partitions:
             if names.count(field) != 1:
                 raise ValueError(f"{self._output}: partition_by needs one {field!r} among {names}")
         kept = [at for at, name in enumerate(names) if name not in self._fields]
-        yield self._named(pa.RecordBatch.from_pylist([], batches.schema), kept)
+        empty = [pa.nulls(0, field.type) for field in batches.schema]
+        yield self._named(pa.record_batch(empty, schema=batches.schema), kept)
         for batch in batches:
             for start in range(0, len(batch), _ROWS_AT_ONCE):
                 yield self._named(batch.slice(start, _ROWS_AT_ONCE), kept)
@@ -65,8 +66,10 @@ class Partitions:
     def _folders(self, field: str, column: Any) -> Any:
         try:
             encoded = column.dictionary_encode()
-            used = pc.unique(encoded.indices)
-            values, places = encoded.dictionary.take(used), pc.index_in(encoded.indices, used)
+            values, used = encoded.dictionary, pc.unique(encoded.indices)
+            if pa.types.is_string_view(values.type):  # Polars' text, which `take` refuses
+                values = values.cast(pa.large_string())
+            values, places = values.take(used), pc.index_in(encoded.indices, used)
         except pa.ArrowNotImplementedError:
             values, places = column, None
         folders = pa.array([self._folder(field, it) for it in python_values(values)], pa.string())
