@@ -7,6 +7,9 @@ use wide::u8x16;
 
 pub const BLOCK: usize = 64;
 pub type Block = [u8; BLOCK];
+/// Half a block, for text that is looked at in short runs.
+pub const STRIDE: usize = 32;
+pub type Stride = [u8; STRIDE];
 
 /// Bit `i` of each result speaks of byte `i`.
 pub trait Simd: Copy {
@@ -15,6 +18,10 @@ pub trait Simd: Copy {
     fn at_least(self, block: &Block, byte: u8) -> u64;
     #[cfg_attr(not(feature = "python"), allow(dead_code))]
     fn non_ascii(self, block: &Block) -> u64;
+
+    fn same_bytes(self, one: &Stride, other: &Stride) -> u32;
+    /// Quotes, backslashes and control characters, at which a JSON string's plain text stops.
+    fn string_stops(self, stride: &Stride) -> u32;
 
     /// Writes where `byte` is in each block to `masks`, and notes what else is in any of them.
     fn survey(self, blocks: &[Block], byte: u8, other: u8, masks: &mut [u64]) -> Survey;
@@ -110,6 +117,21 @@ impl Portable {
 
 impl Simd for Portable {
     #[inline(always)]
+    fn same_bytes(self, one: &Stride, other: &Stride) -> u32 {
+        let [[a, b], [c, d]]: [[u8x16; 2]; 2] = bytemuck::cast([*one, *other]);
+        a.simd_eq(c).to_bitmask() | b.simd_eq(d).to_bitmask() << 16
+    }
+
+    #[inline(always)]
+    fn string_stops(self, stride: &Stride) -> u32 {
+        let [low, high] = bytemuck::cast::<_, [u8x16; 2]>(*stride).map(|bytes| {
+            let is = |byte| bytes.simd_eq(u8x16::splat(byte));
+            (is(b'"') | is(b'\\') | bytes.min(u8x16::splat(0x1f)).simd_eq(bytes)).to_bitmask()
+        });
+        low | high << 16
+    }
+
+    #[inline(always)]
     fn equal(self, block: &Block, byte: u8) -> u64 {
         Self::mask(block, |bytes| bytes.simd_eq(u8x16::splat(byte)))
     }
@@ -146,7 +168,7 @@ impl Simd for Portable {
 mod avx2 {
     use std::arch::x86_64::*;
 
-    use super::{Block, Kernel, Simd, Survey, opaque, u8x16};
+    use super::{Block, Kernel, Simd, Stride, Survey, opaque, u8x16};
 
     /// Only `run` makes one, so holding one proves that the processor has AVX2.
     #[derive(Clone, Copy)]
@@ -180,6 +202,29 @@ mod avx2 {
     }
 
     impl Simd for Avx2 {
+        #[inline(always)]
+        fn same_bytes(self, one: &Stride, other: &Stride) -> u32 {
+            let (one, other) = (bytemuck::cast(*one), bytemuck::cast(*other));
+            // SAFETY: there is an `Avx2`.
+            unsafe { _mm256_movemask_epi8(_mm256_cmpeq_epi8(one, other)) as u32 }
+        }
+
+        #[inline(always)]
+        fn string_stops(self, stride: &Stride) -> u32 {
+            let bytes = bytemuck::cast(*stride);
+            // SAFETY: there is an `Avx2`.
+            unsafe {
+                let quotes = _mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(b'"' as i8));
+                let backslashes = _mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(b'\\' as i8));
+                let controls =
+                    _mm256_cmpeq_epi8(_mm256_min_epu8(bytes, _mm256_set1_epi8(0x1f)), bytes);
+                _mm256_movemask_epi8(_mm256_or_si256(
+                    _mm256_or_si256(quotes, backslashes),
+                    controls,
+                )) as u32
+            }
+        }
+
         #[inline(always)]
         fn equal(self, block: &Block, byte: u8) -> u64 {
             mask!(block, |bytes| _mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(byte as i8)))
@@ -234,12 +279,23 @@ mod tests {
     struct Masks(Block, u8);
 
     impl Kernel for Masks {
-        type Output = [u64; 3];
+        type Output = [u64; 5];
 
         #[inline(always)]
-        fn run(self, simd: impl Simd) -> [u64; 3] {
+        fn run(self, simd: impl Simd) -> [u64; 5] {
             let Self(block, byte) = self;
-            [simd.equal(&block, byte), simd.at_least(&block, byte), simd.non_ascii(&block)]
+            let [low, high]: [Stride; 2] = bytemuck::cast(block);
+            let joined = |[low, high]: [u32; 2]| u64::from(low) | u64::from(high) << 32;
+            [
+                simd.equal(&block, byte),
+                simd.at_least(&block, byte),
+                simd.non_ascii(&block),
+                joined([
+                    simd.same_bytes(&low, &[byte; STRIDE]),
+                    simd.same_bytes(&high, &[byte; STRIDE]),
+                ]),
+                joined([simd.string_stops(&low), simd.string_stops(&high)]),
+            ]
         }
     }
 
@@ -285,7 +341,13 @@ mod tests {
             let plain = |test: &dyn Fn(u8) -> bool| -> u64 {
                 (0..BLOCK).map(|at| u64::from(test(block[at])) << at).sum()
             };
-            let expected = [plain(&|b| b == byte), plain(&|b| b >= byte), plain(&|b| b > 127)];
+            let expected = [
+                plain(&|b| b == byte),
+                plain(&|b| b >= byte),
+                plain(&|b| b > 127),
+                plain(&|b| b == byte),
+                plain(&|b| b < 32 || b == b'"' || b == b'\\'),
+            ];
             assert_eq!(run(Masks(block, byte)), expected);
             assert_eq!(Masks(block, byte).run(Portable), expected);
         }

@@ -17,12 +17,15 @@ from .errors import InputError as InputError
 from .errors import RecordTooLargeError as RecordTooLargeError
 from .format import InputFormat as InputFormat
 from .formats.files import CombineTextInputFormat as CombineTextInputFormat
+from .formats.files import CsvInputFormat as CsvInputFormat
 from .formats.files import FileInputFormat as FileInputFormat
 from .formats.files import FixedLengthInputFormat as FixedLengthInputFormat
+from .formats.files import JsonInputFormat as JsonInputFormat
 from .formats.files import KeyValueTextInputFormat as KeyValueTextInputFormat
 from .formats.files import NLineInputFormat as NLineInputFormat
 from .formats.files import SequenceFileInputFormat as SequenceFileInputFormat
 from .formats.files import TextInputFormat as TextInputFormat
+from .formats.files import WholeFileInputFormat as WholeFileInputFormat
 from .formats.parquet_input import ParquetInputFormat as ParquetInputFormat
 from .options.names import hint as _hint
 from .output.base import OutputCommitter as OutputCommitter
@@ -66,6 +69,8 @@ else:
 
     _ELSEWHERE = {
         "textFile": "TextInputFormat",
+        "wholeTextFiles": "WholeFileInputFormat",
+        "binaryFiles": "WholeFileInputFormat",
         "sequenceFile": "SequenceFileInputFormat",
         "binaryRecords": "FixedLengthInputFormat",
         "RecordDataset": "mrformats.torch.RecordDataset",

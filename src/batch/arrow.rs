@@ -11,12 +11,13 @@ use arrow_array::types::{
 use arrow_array::{
     Array, ArrayRef, GenericByteArray, GenericByteViewArray, Int64Array, make_array,
 };
-use arrow_buffer::OffsetBuffer;
+use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
 use super::arrow_nested::nested_type;
 use super::pack::pack;
+use super::rows::Fit;
 use super::{Batch, Column, Content, Strings, arrow_nested};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -28,6 +29,9 @@ impl Column {
             Column::Typed(array) => array.data_type().clone(),
             Column::Strings(strings) if strings.content == Content::Binary => DataType::Binary,
             Column::Strings(_) => DataType::Utf8,
+            Column::Rows(rows) => {
+                rows.array(&DataType::Null, Fit::Widen { views: false }).0.data_type().clone()
+            }
             Column::Dynamic(maps) => nested_type(maps.iter().map(|map| &**map)),
         }
     }
@@ -58,6 +62,10 @@ impl Batch {
                 check_type().and_then(|()| self.string_array(strings, wanted))
             }
             Column::Typed(array) => check_type().map(|()| array.clone()),
+            Column::Rows(rows) => match rows.array(wanted, Fit::Refuse) {
+                (array, Some(misfit)) => Err(misfit.error().at(self.offset(array.len()))),
+                (array, None) => Ok(array),
+            },
             Column::Dynamic(maps) => {
                 arrow_nested::array(maps.iter().map(|map| &**map).collect(), wanted)
             }
@@ -75,21 +83,42 @@ impl Batch {
 
     fn string_array(&self, strings: &Strings, wanted: &DataType) -> Result<ArrayRef> {
         self.refuse_surrogates(strings, 0..self.len())?;
-        if strings.data.len() > i32::MAX as usize {
+        string_array(strings, wanted, None).map_err(|_| {
             let cause = "a record of over 2 GiB in UTF-8 does not fit an Arrow string";
-            return Err(Error::new(ErrorKind::TooLarge, cause).at(self.base));
-        }
-        // SAFETY: the text types are wanted only where `content` is not `Binary`, and then each
-        // string is valid UTF-8: by the invariant of `Strings`, or by the check above.
-        Ok(unsafe {
-            match wanted {
-                DataType::Utf8 => packed::<Utf8Type>(strings),
-                DataType::Utf8View => views::<StringViewType>(strings),
-                DataType::BinaryView => views::<BinaryViewType>(strings),
-                _ => packed::<BinaryType>(strings),
-            }
+            Error::new(ErrorKind::TooLarge, cause).at(self.base)
         })
     }
+}
+
+/// `strings` as text or bytes, packed or as views; or the number of one that cannot be that.
+pub(super) fn string_array(
+    strings: &Strings,
+    wanted: &DataType,
+    nulls: Option<NullBuffer>,
+) -> Result<ArrayRef, usize> {
+    let is_doubtful =
+        wanted.is_string() && !matches!(strings.content, Content::Ascii | Content::Utf8);
+    if let Some(bad) =
+        strings.iter().take_while(|_| is_doubtful).position(|it| str::from_utf8(it).is_err())
+    {
+        return Err(bad);
+    }
+    // A partition's value is repeated, so the strings can add up to more than their buffer.
+    let most = strings.data.len().saturating_mul(strings.starts.len());
+    let total = || strings.ranges().map(|range| range.len()).sum::<usize>().max(strings.data.len());
+    if most > i32::MAX as usize && total() > i32::MAX as usize {
+        return Err(0);
+    }
+    // SAFETY: where text is wanted each string is valid UTF-8, by the invariant of `Strings` or by
+    // the first check above. The second bounds their size.
+    Ok(unsafe {
+        match wanted {
+            DataType::Utf8 => packed::<Utf8Type>(strings, nulls),
+            DataType::Utf8View => views::<StringViewType>(strings, nulls),
+            DataType::BinaryView => views::<BinaryViewType>(strings, nulls),
+            _ => packed::<BinaryType>(strings, nulls),
+        }
+    })
 }
 
 /// The type that points into the read buffers, where there is one.
@@ -129,7 +158,11 @@ pub fn concatenated(mut arrays: Vec<ArrayRef>) -> Result<ArrayRef> {
 
 /// # Safety
 /// Each string must be a valid `T`, and all of them together under 2 GiB.
-unsafe fn packed<T: ByteArrayType<Offset = i32>>(strings: &Strings) -> ArrayRef {
+unsafe fn packed<T: ByteArrayType<Offset = i32>>(
+    strings: &Strings,
+    nulls: Option<NullBuffer>,
+) -> ArrayRef {
+    assert!(nulls.as_ref().is_none_or(|nulls| nulls.len() == strings.starts.len()));
     let (offsets, values) = match strings.contiguous() {
         Some(all) => {
             let ends = strings.ends.iter().map(|&end| (end - all.start as u32) as i32);
@@ -141,13 +174,14 @@ unsafe fn packed<T: ByteArrayType<Offset = i32>>(strings: &Strings) -> ArrayRef 
     // mark off exactly the strings that the caller vouched for.
     Arc::new(unsafe {
         let offsets = OffsetBuffer::new_unchecked(offsets.into());
-        GenericByteArray::<T>::new_unchecked(offsets, values.into(), None)
+        GenericByteArray::<T>::new_unchecked(offsets, values.into(), nulls)
     })
 }
 
 /// # Safety
 /// As for `packed`.
-unsafe fn views<T: ByteViewType>(strings: &Strings) -> ArrayRef {
+unsafe fn views<T: ByteViewType>(strings: &Strings, nulls: Option<NullBuffer>) -> ArrayRef {
+    assert!(nulls.as_ref().is_none_or(|nulls| nulls.len() == strings.starts.len()));
     const INLINE: usize = 12;
     let data = &strings.data[..];
     let view = |range: Range<usize>| {
@@ -164,7 +198,7 @@ unsafe fn views<T: ByteViewType>(strings: &Strings) -> ArrayRef {
     // SAFETY: each view is the length, then either the zero-padded string or its first four bytes,
     // buffer 0 and its start there, as Arrow's layout asks.
     Arc::new(unsafe {
-        GenericByteViewArray::<T>::new_unchecked(views.into(), buffers.into(), None)
+        GenericByteViewArray::<T>::new_unchecked(views.into(), buffers.into(), nulls)
     })
 }
 

@@ -5,18 +5,25 @@ use std::sync::Arc;
 use arrow_schema::DataType;
 use bytes::Bytes;
 
+use super::rows::{CsvLayout, JsonLayout, Selection};
 use super::sequence::{SequenceMode, SequenceParser};
-use super::{Batch, TextLayout, fixed, sequence, text};
+use super::whole::WholeFile;
+use super::{Batch, TextLayout, fixed, rows, sequence, text, whole};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::fixed::FixedLength;
 use crate::record::lines::RecordStart;
 use crate::record::sequence::{Entries, Header};
 use crate::record::{Boundaries, Window};
+use crate::storage::FileInfo;
 
 pub enum Layout {
     Text(Arc<TextLayout>),
     Fixed(FixedLength),
     Sequence(SequenceMode),
+    /// Each file is one record.
+    Whole(Arc<TextLayout>),
+    Json(JsonLayout),
+    Csv(CsvLayout),
 }
 
 /// Where a reader can start in a file, and still find its records.
@@ -63,6 +70,11 @@ pub struct Limits {
 impl Limits {
     /// Arrow's strings and our own spans count in 32 bits.
     pub const LARGEST_RECORD: usize = 1 << 30;
+
+    /// The longest record that is searched for its end, where only its start tells what ends it.
+    pub fn longest_passed(&self) -> usize {
+        self.max_record_size.max(if self.skip_bad_records { 16 << 20 } else { 0 })
+    }
 
     pub fn too_large(&self) -> Error {
         let size = self.max_record_size;
@@ -131,6 +143,11 @@ pub trait Parser: Send + Sync {
 
     fn parse(&self, bytes: Bytes, offset: u64, depth: Depth) -> Parsed;
 
+    /// Whether a file with no bytes has a record.
+    fn reads_empty_files(&self) -> bool {
+        false
+    }
+
     /// The number of records, where none is bad and that is quicker to learn than by parsing.
     fn quick_count(&self, _bytes: &[u8], _offset: u64) -> Option<usize> {
         None
@@ -146,18 +163,50 @@ impl Layout {
     /// The parser for a file that starts with `head`, or `None` if it must see more of the file.
     pub fn parser(
         &self,
+        file: &FileInfo,
         head: Window<'_>,
         file_size: Option<u64>,
         limits: Limits,
     ) -> Result<Option<Arc<dyn Parser>>> {
         Ok(match self {
-            Self::Text(text) => text.parser(head, limits),
+            Self::Text(text) => text.text_parser(head, limits).map(|text| text as _),
+            Self::Whole(text) => text
+                .text_parser(head, limits)
+                .map(|text| Arc::new(WholeFile::new(text, &file.path)) as _),
+            Self::Json(json) => json.parser(head, &file.partitions, limits)?,
+            Self::Csv(csv) => csv.parser(head, &file.partitions, limits)?,
             Self::Fixed(length) => Some(Arc::new(*length)),
             Self::Sequence(mode) => Header::parse(head.bytes, head.at_end)?.map(|header| {
                 let entries = Entries::new(header, file_size, limits.max_record_size);
                 Arc::new(SequenceParser::new(entries, *mode)) as _
             }),
         })
+    }
+
+    /// How its bytes are decoded, if it reads text.
+    pub fn text(&self) -> Option<&TextLayout> {
+        match self {
+            Self::Text(text)
+            | Self::Whole(text)
+            | Self::Json(JsonLayout { text, .. })
+            | Self::Csv(CsvLayout { text, .. }) => Some(text),
+            Self::Fixed(_) | Self::Sequence(_) => None,
+        }
+    }
+
+    /// Which fields its rows have, if it reads rows.
+    pub fn selection(&self) -> Option<&Selection> {
+        match self {
+            Self::Json(JsonLayout { selection, .. }) | Self::Csv(CsvLayout { selection, .. }) => {
+                Some(selection)
+            }
+            _ => None,
+        }
+    }
+
+    /// Why a text file that starts with `head` is plainly not of this layout.
+    pub fn objection(&self, head: &[u8]) -> Option<&'static str> {
+        if let Self::Json(json) = self { json.objection(head) } else { None }
     }
 
     pub fn record_start(&self) -> Option<&RecordStart> {
@@ -170,14 +219,16 @@ impl Layout {
             Self::Text(text) => text::names(text.separator.is_some()).into(),
             Self::Fixed(_) => fixed::NAMES.into(),
             Self::Sequence(_) => sequence::NAMES.into(),
+            Self::Whole(_) => whole::NAMES.into(),
+            Self::Json(_) | Self::Csv(_) => rows::NAMES.into(),
         }
     }
 
     pub fn has_offset_keys(&self) -> bool {
         match self {
             Self::Text(text) => text.separator.is_none(),
-            Self::Fixed(_) => true,
-            Self::Sequence(_) => false,
+            Self::Fixed(_) | Self::Json(_) | Self::Csv(_) => true,
+            Self::Sequence(_) | Self::Whole(_) => false,
         }
     }
 
@@ -185,6 +236,9 @@ impl Layout {
         let dense = |entry| Access { entry, least_split: 1, has_sparse_breaks: false };
         match self {
             Self::Text(text) => dense(text.entry()),
+            Self::Whole(_) => dense(Entry::AtStart),
+            Self::Json(json) => dense(json.entry()),
+            Self::Csv(csv) => dense(csv.entry()),
             Self::Fixed(_) => dense(Entry::AtKnownOffset),
             // Hadoop plans no split smaller than the interval between sync markers.
             Self::Sequence(_) => Access {

@@ -7,9 +7,11 @@ mod fixed;
 mod layout;
 mod pack;
 mod repair;
+pub mod rows;
 mod sequence;
 mod text;
 mod typed;
+mod whole;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -25,6 +27,7 @@ use serde::{Deserialize, Serialize};
 pub use text::{Delimiter, ForeignDecoder, TextLayout};
 pub use typed::typed_value;
 
+use self::rows::Rows;
 use crate::codec::Anchor;
 use crate::record::line_scan::Spans;
 use crate::record::value::Value;
@@ -66,6 +69,8 @@ pub enum Column {
     Typed(ArrayRef),
     /// Maps and lists whose items may differ in type from one record to the next.
     Dynamic(Vec<Arc<Value>>),
+    /// Rows of JSON or CSV, whose fields become columns of their own in Arrow.
+    Rows(Rows),
 }
 
 /// What is known of all of a column's `data`, the gaps between its strings included.
@@ -78,7 +83,7 @@ pub enum Content {
     Binary,
 }
 
-/// Ascending ranges of one buffer. In text they lie on character boundaries.
+/// Ranges of one buffer. In text they lie on character boundaries.
 #[derive(Clone)]
 pub struct Strings {
     data: Bytes,
@@ -152,6 +157,7 @@ impl Batch {
             Column::Strings(strings) => strings.data.len() + 8 * self.len(),
             Column::Dynamic(_) => 256 * self.len(),
             Column::Offsets => 0,
+            Column::Rows(rows) => rows.weight(),
             Column::Typed(array) => array.get_buffer_memory_size(),
         };
         self.columns.iter().map(column).sum::<usize>() + 4 * self.len()
@@ -163,6 +169,9 @@ impl Column {
         let (start, length) = (range.start, range.len());
         match self {
             Self::Offsets => Self::Offsets,
+            Self::Rows(rows) => {
+                Self::Rows(Rows { tape: rows.tape.clone(), roots: rows.roots.slice(start, length) })
+            }
             Self::Typed(array) => Self::Typed(array.slice(start, length)),
             Self::Dynamic(values) => Self::Dynamic(values[range.clone()].to_vec()),
             Self::Strings(strings) => Self::Strings(Strings {

@@ -10,9 +10,8 @@ const VECTOR: usize = 32;
 
 /// Where each string starts and the last ends, and the strings.
 pub fn pack(strings: &Strings) -> (Vec<i32>, Bytes) {
-    let (first, last) = (strings.starts.first(), strings.ends.last());
-    let extent = first.zip(last).map_or(0, |(first, last)| (last - first) as usize);
-    match extent / strings.starts.len().max(1) {
+    let total = strings.ranges().map(|range| range.len()).sum::<usize>();
+    match total / strings.starts.len().max(1) {
         0..20 => simd::run(Pack::<32>(strings)),
         _ => simd::run(Pack::<96>(strings)),
     }

@@ -24,7 +24,7 @@ impl Utf8Repair {
         }
     }
 
-    fn repair(self, record: &[u8]) -> Vec<u8> {
+    pub(super) fn repair(self, record: &[u8]) -> Vec<u8> {
         let mut text = Vec::with_capacity(record.len() + 8);
         for chunk in record.utf8_chunks() {
             text.extend_from_slice(chunk.valid().as_bytes());

@@ -57,19 +57,24 @@ pub struct TextLayout {
     pub foreign: Option<Arc<dyn ForeignDecoder>>,
     /// Cuts each decoded line into a key and a value.
     pub separator: Option<Vec<u8>>,
+    /// How many records are dropped from the start of each file.
+    pub skip_lines: u64,
     /// Made once, where it is the same for every file.
-    pub shared_parser: OnceBox<Arc<dyn Parser>>,
+    pub shared_parser: OnceBox<Arc<TextParser>>,
     /// Worked out once, since every segment asks.
     pub entry: OnceBox<Entry>,
 }
 
 impl TextLayout {
-    pub(super) fn parser(&self, head: Window<'_>, limits: Limits) -> Option<Arc<dyn Parser>> {
-        let make = || Arc::new(self.parser_for(self.encoding.for_file(head.bytes), limits)) as _;
-        if !self.encoding.needs_mark() {
-            return Some(self.shared_parser.get_or_init(|| Box::new(make())).clone());
+    /// For a file that starts with `head`, or `None` if more of it must be seen.
+    pub(super) fn text_parser(&self, head: Window<'_>, limits: Limits) -> Option<Arc<TextParser>> {
+        let make = || self.parser_for(self.encoding.for_file(head.bytes), limits);
+        if !self.encoding.needs_mark() && self.skip_lines == 0 {
+            return Some(self.shared_parser.get_or_init(|| Box::new(make().into())).clone());
         }
-        (head.at_end || head.bytes.len() >= self.encoding.unit()).then(make)
+        let mut parser = (head.at_end || head.bytes.len() >= self.encoding.unit()).then(make)?;
+        parser.lines.first_record = parser.lines.after_records(head, self.skip_lines)? as u64;
+        Some(parser.into())
     }
 
     fn parser_for(&self, encoding: Encoding, limits: Limits) -> TextParser {
@@ -90,7 +95,12 @@ impl TextLayout {
             cuts_characters,
             allowed,
             mark: encoding.byte_order_mark(),
-            lines: Lines { terminator, record_start: self.record_start.clone(), encoding },
+            lines: Lines {
+                terminator,
+                record_start: self.record_start.clone(),
+                encoding,
+                first_record: 0,
+            },
             foreign: self.foreign.clone(),
             separator: self.separator.as_ref().map(|bytes| Finder::new(bytes).into_owned()),
             limits,
@@ -109,6 +119,7 @@ impl TextLayout {
         *self.entry.get_or_init(|| {
             match self.terminator(&self.encoding) {
                 Terminator::Walked(..) => Entry::AtStart,
+                _ if self.skip_lines > 0 => Entry::AtKnownOffset,
                 terminator if terminator.lookback() > 0 || self.encoding.unit() > 1 => {
                     Entry::AtKnownOffset
                 }
@@ -123,7 +134,7 @@ pub(super) fn names(has_separator: bool) -> [&'static str; 2] {
     if has_separator { ["key", "value"] } else { ["offset", "line"] }
 }
 
-struct TextParser {
+pub struct TextParser {
     lines: Lines,
     /// The delimiter can fall inside a character, so a valid buffer proves nothing of its records.
     cuts_characters: bool,
@@ -138,8 +149,7 @@ struct TextParser {
 
 impl Parser for TextParser {
     fn schema(&self) -> Vec<Field> {
-        let is_bytes = matches!(self.lines.encoding, Encoding::Bytes);
-        let text = if is_bytes { DataType::Binary } else { DataType::Utf8 };
+        let text = self.text_type();
         let key = if self.separator.is_some() { text.clone() } else { DataType::Int64 };
         Field::all(names(self.separator.is_some()), [Some(key), Some(text)])
     }
@@ -149,37 +159,8 @@ impl Parser for TextParser {
     }
 
     fn parse(&self, bytes: Bytes, offset: u64, depth: Depth) -> Parsed {
-        let (mut spans, ascii) = self.lines.frame(Window { bytes: &bytes, offset, at_end: true });
-        let mut mark = self.mark_length(&bytes, offset) as u32;
-        match spans.ends.first() {
-            Some(&end) if end < mark => mark = 0,
-            Some(_) if bytes.len() == mark as usize => spans = Spans::default(),
-            Some(_) => spans.starts[0] = mark,
-            None => {}
-        }
-        let undecoded = matches!(self.lines.encoding, Encoding::Bytes)
-            || depth == Depth::Framed && self.allowed == Some(Allowed::Anything);
-        let content = match self.lines.encoding {
-            _ if undecoded => Some(Content::Binary),
-            Encoding::Utf8 if ascii => Some(Content::Ascii),
-            Encoding::Table(ref table) if ascii && table.keeps_ascii => Some(Content::Ascii),
-            Encoding::Utf8 if !self.cuts_characters => Content::of_text(&bytes),
-            _ => None,
-        };
-        let limit = self.limits.max_record_size;
-        let all_fit = bytes.len() <= limit || spans.ranges().all(|span| span.len() <= limit);
-        let framed = Strings::new(bytes, spans, content.unwrap_or(Content::Binary));
-        // The first record's offset is 0, mark or no mark.
-        let starts = match mark {
-            0 => framed.starts.clone(),
-            _ => framed.starts.iter().map(|&at| if at == mark { 0 } else { at }).collect(),
-        };
-        let Screened { lines, starts, skipped, fault } = match content {
-            Some(_) if all_fit => {
-                Screened { lines: framed, starts, skipped: Skipped::default(), fault: None }
-            }
-            _ => self.screen(&framed, &starts, offset, undecoded),
-        };
+        let framed = self.frame(&bytes, offset);
+        let Screened { lines, starts, skipped, fault } = self.decode(bytes, offset, framed, depth);
         let (key, value) = match &self.separator {
             Some(separator) if depth == Depth::Decoded => cut_at(separator, lines),
             _ => (Column::Offsets, Column::Strings(lines)),
@@ -212,11 +193,11 @@ impl Parser for TextParser {
 }
 
 /// The good records of a buffer, and what became of the others.
-struct Screened {
-    lines: Strings,
-    starts: ScalarBuffer<u32>,
-    skipped: Skipped,
-    fault: Option<Error>,
+pub(super) struct Screened {
+    pub lines: Strings,
+    pub starts: ScalarBuffer<u32>,
+    pub skipped: Skipped,
+    pub fault: Option<Error>,
 }
 
 /// What a first look at a record found.
@@ -227,7 +208,66 @@ enum Verdict {
 }
 
 impl TextParser {
-    fn mark_length(&self, bytes: &[u8], offset: u64) -> usize {
+    pub(super) fn encoding(&self) -> &Encoding {
+        &self.lines.encoding
+    }
+
+    pub(super) fn text_type(&self) -> DataType {
+        if matches!(self.lines.encoding, Encoding::Bytes) {
+            DataType::Binary
+        } else {
+            DataType::Utf8
+        }
+    }
+
+    /// The records of a buffer, and whether it is known to be all ASCII.
+    pub(super) fn frame(&self, bytes: &[u8], offset: u64) -> (Spans, bool) {
+        let (mut spans, ascii) = self.lines.frame(Window { bytes, offset, at_end: true });
+        let mark = self.mark_length(bytes, offset) as u32;
+        match spans.ends.first() {
+            Some(_) if bytes.len() == mark as usize => spans = Spans::default(),
+            Some(&end) if end >= mark => spans.starts[0] = mark,
+            _ => {}
+        }
+        (spans, ascii)
+    }
+
+    /// The text of records that are already framed.
+    pub(super) fn decode(
+        &self,
+        bytes: Bytes,
+        offset: u64,
+        (spans, ascii): (Spans, bool),
+        depth: Depth,
+    ) -> Screened {
+        let mark = self.mark_length(&bytes, offset) as u32;
+        let mark = if spans.starts.first() == Some(&mark) { mark } else { 0 };
+        let undecoded = matches!(self.lines.encoding, Encoding::Bytes)
+            || depth == Depth::Framed && self.allowed == Some(Allowed::Anything);
+        let content = match self.lines.encoding {
+            _ if undecoded => Some(Content::Binary),
+            Encoding::Utf8 if ascii => Some(Content::Ascii),
+            Encoding::Table(ref table) if ascii && table.keeps_ascii => Some(Content::Ascii),
+            Encoding::Utf8 if !self.cuts_characters => Content::of_text(&bytes),
+            _ => None,
+        };
+        let limit = self.limits.max_record_size;
+        let all_fit = bytes.len() <= limit || spans.ranges().all(|span| span.len() <= limit);
+        let framed = Strings::new(bytes, spans, content.unwrap_or(Content::Binary));
+        // The first record's offset is 0, mark or no mark.
+        let starts = match mark {
+            0 => framed.starts.clone(),
+            _ => framed.starts.iter().map(|&at| if at == mark { 0 } else { at }).collect(),
+        };
+        match content {
+            Some(_) if all_fit => {
+                Screened { lines: framed, starts, skipped: Skipped::default(), fault: None }
+            }
+            _ => self.screen(&framed, &starts, offset, undecoded),
+        }
+    }
+
+    pub(super) fn mark_length(&self, bytes: &[u8], offset: u64) -> usize {
         if offset == 0 && bytes.starts_with(&self.mark) { self.mark.len() } else { 0 }
     }
 

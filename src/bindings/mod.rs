@@ -10,6 +10,7 @@ mod join;
 mod options;
 mod output;
 mod released;
+mod schema;
 mod storage;
 mod turns;
 

@@ -125,6 +125,13 @@ impl Consumer for WordCounter {
     }
 
     fn consume(&self, batch: Batch, _: &Arc<FileInfo>) -> (bool, usize) {
+        if let Column::Rows(rows) = batch.values() {
+            let texts: Option<Vec<_>> = (0..batch.len()).map(|row| rows.only_text(row)).collect();
+            return (
+                texts.map(|texts| self.add_text(&unescaped(&texts.join(&b'\n')))).is_some(),
+                0,
+            );
+        }
         let Column::Strings(values) = batch.values() else { return (batch.is_empty(), 0) };
         let mut text = Vec::with_capacity(values.data().len() + batch.len());
         for value in values.iter() {

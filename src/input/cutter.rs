@@ -31,6 +31,8 @@ pub struct Until {
     pub near: u64,
     /// Exactly here, where a record is known to start.
     pub exact: u64,
+    /// Whether `exact` is where the file ends.
+    pub is_file_end: bool,
     /// Before the first record that starts here or later.
     pub before: u64,
 }
@@ -189,7 +191,14 @@ impl Cutter {
 
         let (mut end, mut unfinished) = match view.range_end(start) {
             Some(end) => (end, None),
-            None if self.at_end => (self.filled, None),
+            None if self.at_end => match boundaries.check_end(&view.window.bytes[start..]) {
+                Err(short)
+                    if view.offset(self.filled) < self.until.exact || self.until.is_file_end =>
+                {
+                    (view.whole_records(start).0, Some(Err(short.at(view.offset(self.filled)))))
+                }
+                _ => (self.filled, None),
+            },
             None => view.whole_records(start),
         };
         if view.offset(end) >= self.until.before {
@@ -255,7 +264,7 @@ impl View<'_> {
 
     /// Where the next range's first record starts, if that can be seen.
     fn range_end(&self, from: usize) -> Option<usize> {
-        match self.boundaries.safe_break(self.window, self.index(self.near)?.max(from)) {
+        match self.boundaries.break_after(self.window, from, self.index(self.near)?.max(from)) {
             Search::Found(found) => Some(found.next),
             Search::Resume(_) => None,
         }
@@ -268,7 +277,7 @@ impl View<'_> {
         let tails = std::iter::successors(Some(256), |tail| Some(8 * tail));
         let shortcut = tails.take_while(|&tail| tail < length - start).find_map(|tail| match self
             .boundaries
-            .safe_break(self.window, length - tail)
+            .break_after(self.window, start, length - tail)
         {
             Search::Found(found) => Some(found.next),
             Search::Resume(_) => None,

@@ -40,22 +40,28 @@ impl Growth {
 
     /// Whether the batch starts with something other than the record that was noted.
     fn last_differs(&self, batch: &Batch) -> bool {
-        let size = || strings_of(batch, 0).map(<[u8]>::len).sum::<usize>();
+        let size = || strings_of(batch, 0).map(|it| it.len()).sum::<usize>();
         self.last.as_ref().is_some_and(|was| *was != record_fingerprint(batch, 0))
             || self.last_size.is_some_and(|was| was != size())
     }
 }
 
-/// A record's cells, where those are strings.
-fn strings_of(batch: &Batch, record: usize) -> impl Iterator<Item = &[u8]> {
-    batch.columns.iter().map(move |column| match column {
-        Column::Strings(strings) => strings.get(record),
-        _ => &[],
+/// A record's cells, where those are strings or rows.
+fn strings_of(batch: &Batch, record: usize) -> impl Iterator<Item = Vec<u8>> {
+    batch.columns.iter().map(move |column| {
+        let mut bytes = Vec::new();
+        match column {
+            Column::Strings(strings) => bytes.extend_from_slice(strings.get(record)),
+            Column::Rows(rows) => rows.print(record, &mut bytes),
+            _ => {}
+        }
+        bytes
     })
 }
 
 fn record_fingerprint(batch: &Batch, record: usize) -> String {
-    fingerprint(strings_of(batch, record).map(fingerprint).collect::<String>().as_bytes())
+    let cells = strings_of(batch, record).map(|bytes| fingerprint(&bytes));
+    fingerprint(cells.collect::<String>().as_bytes())
 }
 
 impl Input {

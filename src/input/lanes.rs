@@ -118,7 +118,8 @@ fn lanes_of<C: Consumer>(
             _ if segment.decoded => SharedFile::new(0..segment.file.size),
             _ => SharedFile::new(segment.start..segment.end),
         };
-        let checkpoints = input.checkpoints_to_seek(&segment);
+        let is_one_lane = input.spec.layout.access().entry == Entry::OutsideQuotes;
+        let checkpoints = input.checkpoints_to_seek(&segment).filter(|_| !is_one_lane);
         let size = segment.file.size;
         let cut_after = move |start: u64| match &checkpoints {
             Some(points) => Some(points.inside_member_after(start)? + ROOM_TO_LOOK_BACK),
@@ -236,9 +237,14 @@ impl<C: Consumer> SegmentLane<C> {
             self.must_check_text =
                 !input.refuse_unless_text(segment, &self.shared, cutter.held(), may_read)?;
         }
+        let held = cutter.held();
+        let is_empty_record = parser.reads_empty_files()
+            && (held.at_end, held.offset, held.bytes.len()) == (true, 0, 0)
+            && segment.to.is_none_or(|to| to.skip > 0);
         let cut = cutter.records(parser.boundaries(), failed_read);
         let last = cut.last;
-        if cut.bytes.is_empty() && cut.fault.is_none() && cut.skipped.count == 0 {
+        if cut.bytes.is_empty() && cut.fault.is_none() && cut.skipped.count == 0 && !is_empty_record
+        {
             return Ok(Step { job: None, last });
         }
         let reached = match input.spec.is_addressable(segment) {
@@ -282,7 +288,7 @@ impl<C: Consumer> Chunk<C> {
         let mut end = offset + bytes.len() as u64;
         let (mut skipped, mut fault, mut unparsed) = (Skipped::default(), None, Bytes::new());
         let clips = |at: Option<Position>| {
-            at.is_some_and(|at| at.skip > 0 && (offset..end).contains(&at.offset))
+            at.is_some_and(|at| at.skip > 0 && (offset..=end).contains(&at.offset))
         };
         let whole = !clips(segment.from) && !clips(segment.to);
         let (value, weight) = match whole.then(|| consumer.shortcut(&*self.parser, &bytes, offset))
@@ -292,6 +298,10 @@ impl<C: Consumer> Chunk<C> {
                 let (batch, paused_at);
                 Parsed { batch, paused_at, skipped, fault } =
                     self.parser.parse(bytes.clone(), offset, consumer.depth());
+                // Nothing before a fault or a skipped record is not an empty file.
+                let is_nothing =
+                    bytes.is_empty() && (self.cut.fault.is_some() || self.cut.skipped.count > 0);
+                let batch = if is_nothing { batch.slice(0..0) } else { batch };
                 if let Some(paused_at) = paused_at {
                     (end, unparsed) = (offset + paused_at as u64, bytes.slice(paused_at..));
                 }

@@ -46,6 +46,7 @@ use crate::storage::{FileInfo, FileKind, Storage, Subfolders};
 
 /// Big enough to spread the cost of a hand-over, small enough to stay in a core's cache.
 pub const DEFAULT_READ_SIZE: usize = 256 << 10;
+const ROW_SAMPLES: usize = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Compression {
@@ -129,7 +130,7 @@ impl Spec {
 pub struct Input {
     pub spec: Arc<Spec>,
     pub segments: Vec<Segment>,
-    /// The whole format's first and largest file. Headers and types are read from these, so that
+    /// The whole format's first and largest file, and some more of rows. Headers and types are read from these, so that
     /// every share has the same schema, even a share with no files.
     pub samples: Vec<Arc<FileInfo>>,
     /// The total of the segments' ranges.
@@ -146,9 +147,16 @@ pub struct Input {
 impl Input {
     pub fn new(spec: Arc<Spec>, segments: Vec<Segment>, checkpoints: Option<PathBuf>) -> Self {
         let files = || segments.iter().map(|segment| &segment.file);
+        // Rows' fields may differ from file to file, so more of those are looked at.
+        let step = if spec.layout.selection().is_some() {
+            segments.len().div_ceil(ROW_SAMPLES)
+        } else {
+            segments.len()
+        };
+        let spread = files().step_by(step.max(1));
         Self {
             spec,
-            samples: files().take(1).chain(files().max_by_key(|file| file.size)).cloned().collect(),
+            samples: spread.chain(files().max_by_key(|file| file.size)).cloned().collect(),
             length: total_length(&segments),
             segments,
             checkpoints: checkpoints.map(|path| CheckpointFile::unopened(path, None).into()),

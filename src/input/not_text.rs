@@ -24,11 +24,10 @@ impl Input {
         held: Window<'_>,
         may_read: bool,
     ) -> Result<bool> {
-        let Layout::Text(layout) = &self.spec.layout else { return Ok(true) };
-        let wants_raw_bytes = matches!(
-            (&layout.encoding, self.spec.compression),
-            (Encoding::Bytes, Compression::Always(None))
-        );
+        let Some(layout) = self.spec.layout.text() else { return Ok(true) };
+        let takes_any_bytes = matches!(self.spec.compression, Compression::Always(None))
+            || matches!(self.spec.layout, Layout::Whole(_));
+        let wants_raw_bytes = takes_any_bytes && matches!(layout.encoding, Encoding::Bytes);
         // An exact place in a file comes from a reader that has looked already.
         if wants_raw_bytes || segment.from.is_some() {
             return Ok(true);
@@ -43,7 +42,8 @@ impl Input {
             _ => return Ok(true),
         };
         let is_decompressed = self.spec.codec(&segment.file).is_some();
-        match objection(head, &layout.encoding, is_decompressed) {
+        let objection = objection(head, &layout.encoding, is_decompressed);
+        match objection.or_else(|| self.spec.layout.objection(head).map(Into::into)) {
             Some(cause) => Err(Error::new(ErrorKind::Decode, cause).at(0)),
             // A pipe's reader does not wait for more than has come.
             None => Ok(is_all || !is_pipe),

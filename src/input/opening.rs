@@ -4,14 +4,18 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock, PoisonError};
 
 use super::cutter::{Cutter, Phase, Until};
-use super::{Input, Spec};
+use super::{DecodedBytes, Input, Spec};
 use crate::archive;
 use crate::batch::Parser;
 use crate::codec::{Decoder, Plain, Source, Start};
 use crate::error::{Error, Result};
-use crate::record::Window;
+use crate::parallel::interrupt;
+use crate::record::{Boundaries, Window};
 use crate::split::Segment;
 use crate::storage::{Access, FileInfo, FileKind, ReadAt, open_pipe};
+
+const FIRST_LOOK_BACK: u64 = 16 << 10;
+const LONGEST_LOOK_BACK: u64 = 2 << 20;
 
 /// One file, opened by whichever of its parts is read first.
 pub struct SharedFile {
@@ -35,13 +39,14 @@ impl SharedFile {
 impl Input {
     /// `None` if the segment can hold no record.
     pub(super) fn open(
-        &self,
+        self: &Arc<Self>,
         segment: &Segment,
         shared: &SharedFile,
         read_size: usize,
     ) -> Result<Option<(Cutter, Arc<dyn Parser>)>> {
         let (spec, file) = (&*self.spec, &*segment.file);
-        let mut until = Until { near: u64::MAX, exact: u64::MAX, before: u64::MAX };
+        let mut until =
+            Until { near: u64::MAX, exact: u64::MAX, is_file_end: false, before: u64::MAX };
         match segment.to {
             Some(to) if to.skip == 0 => until.exact = to.offset,
             Some(to) => until.before = to.offset + 1,
@@ -58,7 +63,10 @@ impl Input {
         let first_record = parser.boundaries().first_record();
         let (focus, phase) = match segment.from {
             Some(from) => (from.offset, Phase::Reading(from.offset)),
-            None if start > first_record => (start, Phase::Syncing(start)),
+            None if start > first_record => {
+                let start = self.outside_quotes(segment, parser.boundaries(), start)?;
+                (start, Phase::Syncing(start))
+            }
             None if first_record > 0 && end <= first_record => return Ok(None),
             None => (first_record, Phase::Reading(first_record)),
         };
@@ -75,6 +83,7 @@ impl Input {
             };
             (codec.decoder(Source::File(stored), from, stored_end, &spec.workers())?, offset)
         } else {
+            until.is_file_end = until.exact >= stored.size();
             until.exact = until.exact.min(stored.size());
             if stored.size() > file.size && !stored.is_being_written() {
                 until.before = until.before.min(file.size);
@@ -82,6 +91,37 @@ impl Input {
             (Box::new(Plain::new(Source::File(stored), wanted)), wanted)
         };
         Ok(Some((Cutter::new(placed, (phase, until), spec.limits, read_size), parser)))
+    }
+
+    /// `offset`, or if that is inside a CSV field's quotes, where those open.
+    fn outside_quotes(
+        self: &Arc<Self>,
+        segment: &Segment,
+        boundaries: &dyn Boundaries,
+        offset: u64,
+    ) -> Result<u64> {
+        let Some(mut look) = boundaries.look_back(offset) else { return Ok(offset) };
+        // An empty range, so that nothing is fetched ahead.
+        let mut file = DecodedBytes::open(self.clone(), segment.part(offset..offset))?;
+        let (mut end, mut bytes) = (offset, Vec::new());
+        while end > boundaries.first_record() {
+            interrupt::check()?;
+            let size = (8 * bytes.len() as u64).clamp(FIRST_LOOK_BACK, LONGEST_LOOK_BACK);
+            let start = end.saturating_sub(size).max(boundaries.first_record());
+            bytes.resize((end - start) as usize, 0);
+            let mut filled = 0;
+            while filled < bytes.len() {
+                match file.read_at(&mut bytes[filled..], start + filled as u64)? {
+                    0 => return Ok(offset), // It is past the end, so there are no records.
+                    count => filled += count,
+                }
+            }
+            if let Some(found) = look.feed(&bytes) {
+                return Ok(found);
+            }
+            end = start;
+        }
+        Ok(look.finish(true))
     }
 
     /// The last place at or before `wanted` where decoding can begin, and that place's offset.
@@ -120,7 +160,7 @@ impl Spec {
             stored = Arc::new(Prefix(stored, file.size));
         }
         let size = self.codec(file).is_none().then(|| stored.size());
-        let parser = |head: Window<'_>| self.layout.parser(head, size, self.limits);
+        let parser = |head: Window<'_>| self.layout.parser(file, head, size, self.limits);
         let parser = match parser(Window { bytes: &[], offset: 0, at_end: false })? {
             Some(parser) => parser,
             None => {
@@ -139,8 +179,9 @@ impl Spec {
         drop(opened);
         let mut decoder = self.decoder_from_start(file, Source::Pipe(open_pipe(&file.path)?))?;
         let mut head = Vec::new();
-        let parser =
-            sniff(&mut *decoder, &mut head, |head| self.layout.parser(head, None, self.limits))?;
+        let parser = sniff(&mut *decoder, &mut head, |head| {
+            self.layout.parser(file, head, None, self.limits)
+        })?;
         let phase = Phase::Reading(parser.boundaries().first_record());
         let cutter = Cutter::new((decoder, 0), (phase, until), self.limits, self.read_size);
         Ok((cutter.live(&head), parser))

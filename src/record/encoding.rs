@@ -23,6 +23,38 @@ impl Encoding {
         if let Self::Wide { unit, .. } = self { *unit } else { 1 }
     }
 
+    /// Whether a byte under 128 is that ASCII character wherever it stands.
+    pub fn is_ascii_bytewise(&self) -> bool {
+        match self {
+            Self::Table(table) => table.keeps_ascii && !table.is_multi_byte(),
+            other => matches!(other, Self::Bytes | Self::Utf8),
+        }
+    }
+
+    /// The character that starts at `at` and its end, if it is all there. One that is not ASCII
+    /// gives a byte over 127.
+    #[inline]
+    pub fn ascii_at(&self, bytes: &[u8], at: usize) -> Option<(u8, usize)> {
+        let first = *bytes.get(at)?;
+        match *self {
+            Self::Wide { unit, big_endian } => {
+                let units = bytes.get(at..at + unit)?;
+                let (&low, high) = if big_endian == Some(true) {
+                    units.split_last()
+                } else {
+                    units.split_first()
+                }?;
+                Some((if high.iter().all(|&byte| byte == 0) { low } else { 0x80 }, at + unit))
+            }
+            Self::Table(ref table) => {
+                let end = Some(at + table.width(&bytes[at..])).filter(|&end| end <= bytes.len())?;
+                let [byte, .., length] = table.single[usize::from(first)];
+                Some((if length == 1 { byte } else { 0x80 }, end))
+            }
+            _ => Some((first, at + 1)),
+        }
+    }
+
     pub fn needs_mark(&self) -> bool {
         matches!(self, Self::Wide { big_endian: None, .. })
     }

@@ -11,6 +11,8 @@ pub struct Lines {
     pub terminator: Terminator,
     pub record_start: Option<RecordStart>,
     pub encoding: Encoding,
+    /// After any lines that are skipped.
+    pub first_record: u64,
 }
 
 impl Lines {
@@ -20,6 +22,18 @@ impl Lines {
             Some(line_ends) => line_ends.frame(window.bytes),
             None => (self.frame_one_by_one(window), window.bytes.is_ascii()),
         }
+    }
+
+    /// Where a file that starts with `head` goes on after so many records, if `head` shows that.
+    pub fn after_records(&self, head: Window<'_>, count: u64) -> Option<usize> {
+        let mut start = 0;
+        for _ in 0..count {
+            match self.search(head, start, Terminator::next) {
+                Search::Found(found) => start = found.next,
+                Search::Resume(_) => return head.at_end.then_some(head.bytes.len()),
+            }
+        }
+        Some(start)
     }
 
     /// Set when the SIMD scan applies.
@@ -100,6 +114,10 @@ impl Boundaries for Lines {
     fn lookback(&self) -> usize {
         self.terminator.lookback()
     }
+
+    fn first_record(&self) -> u64 {
+        self.first_record
+    }
 }
 
 #[cfg(test)]
@@ -109,7 +127,7 @@ mod tests {
 
     fn lines(delimiter: Option<&[u8]>) -> Lines {
         let terminator = Terminator::new(delimiter.map(<[u8]>::to_vec), &Encoding::Bytes);
-        Lines { terminator, record_start: None, encoding: Encoding::Bytes }
+        Lines { terminator, record_start: None, encoding: Encoding::Bytes, first_record: 0 }
     }
 
     #[test]

@@ -5,6 +5,8 @@
 //! break decided at or after `start` to the first decided at or after `end`. Adjacent ranges find
 //! the same break, so they neither overlap nor leave a gap.
 
+pub mod csv;
+pub mod documents;
 pub mod encoding;
 pub mod fixed;
 pub mod line_scan;
@@ -58,6 +60,21 @@ pub trait Boundaries: Send + Sync {
 
     /// The first safe break decided at or after `from`, which may be any index.
     fn safe_break(&self, window: Window<'_>, from: usize) -> Search;
+
+    /// The same, given an earlier index that is `known` to be a record's start or a `Resume`.
+    fn break_after(&self, window: Window<'_>, _known: usize, from: usize) -> Search {
+        self.safe_break(window, from)
+    }
+
+    /// Set where `safe_break` is right only outside quotes: it finds such a place before an offset.
+    fn look_back(&self, _from: u64) -> Option<csv::LookBack> {
+        None
+    }
+
+    /// Fails if a stream whose `last` records these are was cut short.
+    fn check_end(&self, _last: &[u8]) -> Result<()> {
+        Ok(())
+    }
 
     /// How many bytes before `from` a window must hold for `safe_break`.
     fn lookback(&self) -> usize {

@@ -181,6 +181,30 @@ class FixedLengthInputFormat(_BuiltIn):
         super().__init__(paths, **options)
 
 
+@INPUTS.declare("whole", declared.WholeFileOptions)
+class WholeFileInputFormat(_BuiltIn):
+    """Each file as one record, `(path, content)`. Small files share a split."""
+
+    def __init__(self, paths: Paths, **options: Unpack[declared.WholeFileOptions]) -> None:
+        super().__init__(paths, **options)
+
+
+@INPUTS.declare("json", declared.JsonOptions, implied_by="multiline")
+class JsonInputFormat(_BuiltIn):
+    """JSON Lines, as `(offset, row)`, where a row is what `json.loads` gives."""
+
+    def __init__(self, paths: Paths, **options: Unpack[declared.JsonOptions]) -> None:
+        super().__init__(paths, **options)
+
+
+@INPUTS.declare("csv", declared.CsvOptions)
+class CsvInputFormat(_BuiltIn):
+    """CSV and TSV, as `(offset, row)`, where a row is what `csv.DictReader` gives."""
+
+    def __init__(self, paths: Paths, **options: Unpack[declared.CsvOptions]) -> None:
+        super().__init__(paths, **options)
+
+
 class SequenceHeader(NamedTuple):
     """Java's class names, the codec's name, `"record"` or `"block"`, and the writer's metadata."""
 

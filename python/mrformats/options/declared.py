@@ -140,6 +140,7 @@ class CsvOptions(TextRowOptions, total=False):
     quote: Annotated[str | None, Option('"', text.name, "what encloses a field, or None")]
     escape: Annotated[str | None, Option(
         None, text.name, "what takes away the next character's meaning, such as a backslash")]
+    max_record_size: Annotated[Size, _MAX_RECORD_SIZE._replace(default="16MiB")]
     header: Annotated[bool, Option(True, text.switch, "the first row holds the names")]
     skip_lines: Annotated[int, _SKIP_LINES]
 

@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use super::KnownLayouts;
 use super::raw::{self, Made};
 use super::wide::{Narrowest, Wide};
+use crate::batch::rows::{Tape, Token};
 use crate::batch::{Batch, Column, Content};
 
 /// Where those objects come from. A string is a range of a buffer.
@@ -60,7 +61,7 @@ impl Maker for Fresh {
 /// `None` for a column of another kind. It runs no Python code. `wide` is of this very column.
 #[inline(always)]
 pub fn plain_cell<'py>(
-    (py, _): (Python<'py>, KnownLayouts),
+    (py, known): (Python<'py>, KnownLayouts),
     maker: &mut impl Maker,
     batch: &Batch,
     (column, wide): (&Column, Option<&Wide>),
@@ -71,19 +72,54 @@ pub fn plain_cell<'py>(
         Column::Strings(strings) => strings,
         _ => return None,
     };
-    let narrowest = match (strings.content(), wide) {
+    Some(string_cell(
+        (py, known),
+        maker,
+        (strings.data(), strings.content()),
+        strings.range(record),
+        wide.map(|wide| wide.get(record)),
+    ))
+}
+
+/// The text of the token numbered `at`, which is a `Token::Text`. `wide` is of these rows' texts.
+#[inline(always)]
+pub fn text_token<'py>(
+    token: (Python<'py>, KnownLayouts),
+    (tape, wide): (&Tape, Option<&Wide>),
+    at: usize,
+) -> Made<'py> {
+    let Token::Text(span) = tape.tokens[at] else { unreachable!("the caller saw text there") };
+    string_cell(
+        token,
+        &mut Fresh,
+        (&tape.text, tape.content),
+        span.range(),
+        wide.map(|wide| wide.get(at)),
+    )
+}
+
+/// `content` is what is known of `data`, and `wide` of this very range.
+#[inline(always)]
+fn string_cell<'py>(
+    (py, _): (Python<'py>, KnownLayouts),
+    maker: &mut impl Maker,
+    (data, content): (&[u8], Content),
+    range: Range<usize>,
+    wide: Option<Narrowest<'_>>,
+) -> Made<'py> {
+    let narrowest = match (content, wide) {
         (Content::Ascii, _) => Narrowest::Ascii,
-        (_, Some(wide)) => wide.get(record),
-        (Content::Binary, _) => return Some(raw::bytes(py, strings.get(record))),
-        _ => return Some(raw::decoded(py, strings.get(record))),
+        (_, Some(wide)) => wide,
+        (Content::Binary, _) => return raw::bytes(py, &data[range]),
+        _ => return raw::decoded(py, &data[range]),
     };
     // SAFETY: `Content::Ascii` and each kind of `Narrowest` promise what these calls need.
-    Some(unsafe {
+    unsafe {
         match narrowest {
-            Narrowest::Ascii => maker.ascii(py, strings.data(), strings.range(record)),
+            Narrowest::Ascii => maker.ascii(py, data, range),
             Narrowest::Ucs2(text, range) => maker.ucs2(py, text, range),
             Narrowest::Latin1(units) => raw::string::<_, 0xff>(py, units),
             Narrowest::Ucs4(units) => raw::string::<_, 0x10ffff>(py, units),
         }
-    })
+    }
 }

@@ -15,7 +15,7 @@ mod wide;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub use cells::{Fresh, plain_cell};
+pub use cells::{Fresh, plain_cell, text_token};
 pub use fast_next::{FastNext, install_fast_next};
 pub use gil::{GilCell, held_gil};
 use pyo3::prelude::*;

@@ -2,97 +2,150 @@
 
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
-use arrow_array::{ArrayRef, RecordBatch, RecordBatchIterator, StringArray};
-use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchIterator, RecordBatchOptions, StringArray};
+use arrow_schema::{ArrowError, DataType, Field, Fields, Schema, SchemaRef};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use super::format::Format;
 use super::skipped::warn_of_skipped;
+use super::table;
 use crate::batch::Batch;
 use crate::batch::arrow::as_view;
 use crate::bindings::cpython::held_gil;
 use crate::bindings::exit::attached;
 use crate::bindings::released::released;
 use crate::error::{Error, InFile, Result};
-use crate::input::{Consumer, Scan};
+use crate::input::{Consumer, Delivery, Scan};
 use crate::storage::FileInfo;
 
 /// A format's Arrow columns, and how a batch becomes them.
 pub struct Columns {
     pub schema: SchemaRef,
     with_path: bool,
+    /// Set for rows, whose fields are the columns.
+    row_type: Option<DataType>,
 }
 
 impl Columns {
     /// With `views`, strings point into the read buffers rather than being packed.
     pub fn of(format: &Format, views: bool) -> Result<Self> {
-        let path = format.with_path.then(|| Field::new("path", DataType::Utf8, true));
+        if format.kind.has_rows() {
+            return Ok(Self::of_rows(format.input.row_type(views)?, format.with_path));
+        }
         let own = format.input.arrow_fields()?.into_iter();
         let own = own
             .map(|(name, kind)| Field::new(name, if views { as_view(&kind) } else { kind }, true));
-        let fields = path.into_iter().chain(own);
-        Ok(Self {
-            schema: Schema::new(fields.collect::<Vec<_>>()).into(),
-            with_path: format.with_path,
-        })
+        Ok(Self::new(own.collect(), format.with_path, None))
+    }
+
+    /// Rows that are not objects make one column.
+    pub fn of_rows(row_type: DataType, with_path: bool) -> Self {
+        let fields = match &row_type {
+            DataType::Struct(fields) => fields.clone(),
+            other => vec![Field::new("value", other.clone(), true)].into(),
+        };
+        Self::new(fields, with_path, Some(row_type))
+    }
+
+    fn new(own: Fields, with_path: bool, row_type: Option<DataType>) -> Self {
+        let mut path = String::from("path");
+        while own.find(&path).is_some() {
+            path.insert(0, '_');
+        }
+        let path = with_path.then(|| Field::new(path, DataType::Utf8, true).into());
+        let fields: Fields = path.into_iter().chain(own.iter().cloned()).collect();
+        Self { schema: Schema::new(fields).into(), with_path, row_type }
     }
 
     pub fn arrays(&self, batch: &Batch, file: &FileInfo) -> Result<Vec<ArrayRef>> {
-        let mut arrays = Vec::<ArrayRef>::with_capacity(self.schema.fields().len());
-        if self.with_path {
-            arrays.push(Arc::new(StringArray::new_repeated(
-                file.path.to_string_lossy(),
-                batch.len(),
-            )));
+        if let Some(row_type) = &self.row_type {
+            let rows = batch.array(batch.values(), row_type).in_file(&file.path)?;
+            return Ok(self.arrays_of_rows(&rows, file));
         }
+        let mut arrays = Vec::from_iter(self.paths(file, batch.len()));
         for column in &batch.columns {
             let wanted = self.schema.field(arrays.len()).data_type();
             arrays.push(batch.array(column, wanted).in_file(&file.path)?);
         }
         Ok(arrays)
     }
+
+    pub fn arrays_of_rows(&self, rows: &ArrayRef, file: &FileInfo) -> Vec<ArrayRef> {
+        let own = rows.as_struct_opt().map_or(std::slice::from_ref(rows), |rows| rows.columns());
+        self.paths(file, rows.len()).into_iter().chain(own.iter().cloned()).collect()
+    }
+
+    fn paths(&self, file: &FileInfo, count: usize) -> Option<ArrayRef> {
+        self.with_path
+            .then(|| Arc::new(StringArray::new_repeated(file.path.to_string_lossy(), count)) as _)
+    }
+
+    pub fn record_batch(&self, arrays: Vec<ArrayRef>, count: usize) -> Result<RecordBatch> {
+        let options = RecordBatchOptions::new().with_row_count(Some(count));
+        RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)
+            .map_err(Error::invalid)
+    }
 }
 
 impl Consumer for Columns {
-    type Output = Result<RecordBatch>;
+    /// The records that Arrow can hold, and what is wrong with the next.
+    type Output = (Option<RecordBatch>, Option<Error>);
 
     fn prefers_bulk(&self) -> bool {
         true
     }
 
-    fn consume(&self, batch: Batch, file: &Arc<FileInfo>) -> (Self::Output, usize) {
-        let assemble =
-            |arrays| RecordBatch::try_new(self.schema.clone(), arrays).map_err(Error::invalid);
-        let made = self.arrays(&batch, file).and_then(assemble);
-        let weight = made.as_ref().map_or(0, RecordBatch::get_array_memory_size);
-        (made, weight)
+    fn consume(&self, mut batch: Batch, file: &Arc<FileInfo>) -> (Self::Output, usize) {
+        let assemble = |batch: &Batch| self.record_batch(self.arrays(batch, file)?, batch.len());
+        let (made, fault) = match assemble(&batch) {
+            Ok(made) => (Some(made), None),
+            Err(fault) => {
+                let before =
+                    (0..batch.len()).take_while(|&it| Some(batch.offset(it)) < fault.offset());
+                batch = batch.slice(0..before.count());
+                (assemble(&batch).ok(), Some(fault))
+            }
+        };
+        let weight =
+            made.as_ref().map_or(0, |made| made.get_array_memory_size().min(4 * batch.weight()));
+        ((made, fault), weight)
     }
 }
 
 struct RecordBatches {
-    scan: Scan<Result<RecordBatch>>,
+    scan: Scan<<Columns as Consumer>::Output>,
+    /// It follows the last batch, and is given on every later call.
+    fault: Option<Error>,
 }
 
 impl RecordBatches {
     fn start(format: &Format, views: bool) -> Result<(SchemaRef, Self)> {
         let columns = Arc::new(Columns::of(format, views)?);
-        Ok((columns.schema.clone(), Self { scan: format.input.scan(columns) }))
+        Ok((columns.schema.clone(), Self { scan: format.input.scan(columns), fault: None }))
     }
 
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        loop {
-            let batch = self.scan.next_delivery()?.map(|delivery| delivery.value).transpose()?;
-            let untold = self.scan.skipped.take_untold();
-            if untold.first.is_some() || !untold.files.is_empty() {
-                attached(|py| warn_of_skipped(py, &untold))?;
-            }
-            if batch.as_ref().is_none_or(|batch| batch.num_rows() > 0) {
-                return Ok(batch);
+        while self.fault.is_none() {
+            let Some(delivery) = next_with_warnings(&mut self.scan)? else { break };
+            let batch;
+            (batch, self.fault) = delivery.value;
+            if let Some(batch) = batch.filter(|batch| batch.num_rows() > 0) {
+                return Ok(Some(batch));
             }
         }
+        self.fault.clone().map_or(Ok(None), Err)
     }
+}
+
+pub fn next_with_warnings<T: Send + 'static>(scan: &mut Scan<T>) -> Result<Option<Delivery<T>>> {
+    let (delivery, untold) = (scan.next_delivery(), scan.skipped.take_untold());
+    if untold.first.is_some() || !untold.files.is_empty() {
+        attached(|py| warn_of_skipped(py, &untold))?;
+    }
+    delivery
 }
 
 impl Iterator for RecordBatches {
@@ -137,6 +190,10 @@ impl ArrowStream {
     /// Reading here, and not inside a consumer, keeps our exception classes and Ctrl-C.
     pub fn read_all(py: Python<'_>, format: &Format, views: bool) -> PyResult<Self> {
         released(py, || {
+            if format.input.spec.layout.selection().is_some_and(|it| it.fields().is_none()) {
+                let (schema, batches) = table::read_widening(format, views)?;
+                return Ok(Self { schema, batches });
+            }
             let (schema, mut source) = RecordBatches::start(format, views)?;
             let batches =
                 std::iter::from_fn(|| source.next_batch().transpose()).collect::<Result<_>>()?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, StructArray};
 use arrow_buffer::ScalarBuffer;
-use arrow_schema::{DataType, Field};
+use arrow_schema::DataType;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyCapsule, PyIterator, PyList};
@@ -78,6 +78,9 @@ impl Batch {
                 .call_method1("reshape", (self.__len__(), length.0));
         }
         let (numpy, objects) = (py.import("numpy")?, self.objects(py, which)?);
+        if let Column::Rows(_) = self.slices[0].0.column(which).0 {
+            return numpy.call_method1("fromiter", (objects, "object"));
+        }
         let mut types = self.slices.iter().map(|(ready, _)| ready.column(which).0.arrow_type());
         let first = types.next().filter(|first| types.all(|other| other == *first));
         let name = match first.unwrap_or(DataType::Null) {
@@ -115,14 +118,22 @@ impl Batch {
 
     fn struct_array(&self) -> Result<StructArray> {
         let columns = self.demand.want_arrow()?;
-        let joined = columns.schema.fields().iter().enumerate().map(|(at, field)| {
-            let slice = |(ready, range): &Slice| {
-                Ok(ready.arrays(columns)?[at].slice(range.start, range.len()))
+        let slice = |(ready, range): &Slice| {
+            let arrays = match ready.arrays(columns) {
+                Ok(arrays) => arrays.iter().map(|it| it.slice(range.start, range.len())).collect(),
+                // The record that Arrow cannot hold may be in another batch.
+                Err(_) => columns.arrays(&ready.batch.slice(range.clone()), &ready.file)?,
             };
-            let array = concatenated(self.slices.iter().map(slice).collect::<Result<_>>()?)?;
-            Ok((Field::new(field.name(), array.data_type().clone(), true).into(), array))
+            Ok(arrays)
+        };
+        let slices: Vec<Vec<_>> = self.slices.iter().map(slice).collect::<Result<_>>()?;
+        let joined = columns.schema.fields().iter().enumerate().map(|(at, field)| {
+            let array = concatenated(slices.iter().map(|arrays| arrays[at].clone()).collect())?;
+            Ok(((**field).clone().with_data_type(array.data_type().clone()), array))
         });
-        Ok(joined.collect::<Result<Vec<_>>>()?.into())
+        let (fields, arrays): (Vec<_>, _) = joined.collect::<Result<_>>()?;
+        StructArray::try_new_with_length(fields.into(), arrays, None, self.__len__())
+            .map_err(Error::invalid)
     }
 }
 
@@ -140,7 +151,7 @@ impl Batch {
         self.demand.want_objects();
         let records = self.list(py, |ready, record| {
             let path = self.demand.format.with_path.then(|| path_object(py, &ready.file.path));
-            objects::record(py, &ready.batch, &ready.wide, path.as_ref(), record)
+            objects::record(py, &ready.batch, &ready.prepared, path.as_ref(), record)
         });
         records?.try_iter()
     }

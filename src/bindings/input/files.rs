@@ -88,7 +88,7 @@ impl Files {
         }
         let planned = released(py, || self.format.input.splits())?;
         let splits = match self.format.kind {
-            Kind::CombineText => {
+            Kind::CombineText | Kind::WholeFile => {
                 let split = |chunks: Vec<_>| {
                     CombineFileSplit(chunks.into_iter().map(FileSplit::planned).collect())
                 };

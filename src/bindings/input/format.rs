@@ -27,7 +27,8 @@ impl Format {
             Kind::Bytes => vec!["key", "value"],
             _ => self.input.spec.layout.column_names(),
         };
-        self.with_path.then_some("path").into_iter().chain(names).collect()
+        let path = if names[0] == "path" { "_path" } else { "path" };
+        self.with_path.then_some(path).into_iter().chain(names).collect()
     }
 
     pub fn of_split(&self, split: &Bound<'_, PyAny>) -> PyResult<Self> {

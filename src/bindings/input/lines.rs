@@ -29,6 +29,7 @@ fn print_cell(column: &Column, record: usize, out: &mut Vec<u8>) -> Result<()> {
         Column::Strings(strings) => out.extend_from_slice(strings.get(record)),
         Column::Dynamic(maps) => write!(out, "{}", maps[record])?,
         Column::Typed(array) => write!(out, "{}", typed_value(array, record)?)?,
+        Column::Rows(rows) => rows.print(record, out),
         Column::Offsets => {}
     }
     Ok(())

@@ -13,8 +13,10 @@ mod objects;
 mod paths;
 mod reader;
 mod ready;
+mod rows;
 mod skipped;
 mod split;
+mod table;
 
 pub use arrow::stream_capsule;
 pub use files::Files;

@@ -4,22 +4,35 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
 
+use super::rows::{self, Templates};
 use crate::batch::{Batch, Column, Content, typed_value};
 use crate::bindings::cpython::{Fresh, KnownLayouts, Wide, plain_cell};
 use crate::record::value::Value;
 
-/// `wide` is of this very column, if it has been made.
+/// What is made of a column beforehand, or once, so that each of its objects is quick to make.
+#[derive(Default)]
+pub struct Prepared {
+    /// Its text in the forms that CPython stores.
+    pub wide: Option<Wide>,
+    pub templates: Templates,
+}
+
+/// `prepared` is of this very column.
 #[inline(always)]
 pub fn cell<'py>(
     py: Python<'py>,
     batch: &Batch,
-    column: (&Column, Option<&Wide>),
+    (column, prepared): (&Column, Option<&Prepared>),
     record: usize,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let quick = |known| plain_cell((py, known), &mut Fresh, batch, column, record);
+    let wide = prepared.and_then(|prepared| prepared.wide.as_ref());
+    if let (Column::Rows(rows), Some(prepared)) = (column, prepared) {
+        return rows::object(py, rows, (wide, Some(&prepared.templates)), record);
+    }
+    let quick = |known| plain_cell((py, known), &mut Fresh, batch, (column, wide), record);
     match KnownLayouts::get().and_then(quick) {
         Some(made) => made.ok_or_else(|| PyErr::fetch(py)),
-        None => safe_cell(py, batch, column.0, record),
+        None => safe_cell(py, batch, column, record),
     }
 }
 
@@ -39,6 +52,7 @@ pub fn safe_cell<'py>(
             }
             (_, text) => PyString::from_bytes(py, text).map(Bound::into_any),
         },
+        Column::Rows(rows) => rows::object(py, rows, (None, None), record),
         Column::Typed(array) => object(py, &typed_value(array, record)?, false),
         Column::Dynamic(maps) => object(py, &maps[record], false),
     }
@@ -73,17 +87,15 @@ fn object<'py>(py: Python<'py>, value: &Value, is_key: bool) -> PyResult<Bound<'
     }
 }
 
-/// A whole record: the path if given, then each column. `wide` has those that are made, in order.
+/// A whole record: the path if given, then each column. `prepared` may be empty.
 pub fn record<'py>(
     py: Python<'py>,
     batch: &Batch,
-    wide: &[Option<Wide>],
+    prepared: &[Prepared],
     path: Option<&Bound<'py, PyString>>,
     record: usize,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let cell_at = |at: usize| {
-        cell(py, batch, (&batch.columns[at], wide.get(at).and_then(Option::as_ref)), record)
-    };
+    let cell_at = |at: usize| cell(py, batch, (&batch.columns[at], prepared.get(at)), record);
     if path.is_none() && batch.columns.len() == 2 {
         // The usual record needs no list of its cells.
         return (cell_at(0)?, cell_at(1)?).into_bound_py_any(py);

@@ -77,7 +77,7 @@ impl Cursor {
             let Ready { batch, file, .. } = &*delivery.value;
             let is_flat = |column: &Column| match column {
                 Column::Typed(array) => !array.data_type().is_nested(),
-                other => !matches!(other, Column::Dynamic(_)),
+                other => !matches!(other, Column::Dynamic(_) | Column::Rows(_)),
             };
             let is_flat_pair = batch.columns.len() == 2 && batch.columns.iter().all(is_flat);
             (self.next, self.at_hand) = (0, if is_flat_pair { batch.len() } else { 0 });
@@ -113,6 +113,22 @@ impl RecordReader {
         let tuple = new_tuple(items)?;
         self.cursor.get(tuple.py()).tuples.keep(&tuple, N);
         Some(tuple)
+    }
+
+    /// The next record of the current delivery, where making it may run Python code.
+    #[inline(never)]
+    fn next_nested<'py>(
+        &self,
+        py: Python<'py>,
+        mut cursor: std::cell::RefMut<'_, Cursor>,
+    ) -> Option<Made<'py>> {
+        let (record, is_left) = (cursor.next, !cursor.closed && cursor.left_in_current() > 0);
+        let ready = cursor.current.as_ref().filter(|_| is_left)?.value.clone();
+        let path = cursor.path.as_ref().map(|path| path.bind(py).clone());
+        cursor.next += 1;
+        drop(cursor);
+        let made = objects::record(py, &ready.batch, &ready.prepared, path.as_ref(), record);
+        Some(made.map_err(|error| error.restore(py)).ok())
     }
 
     /// Waits until `wanted` records are buffered, or the input ends, or only a fault follows some.
@@ -221,7 +237,10 @@ impl FastNext for RecordReader {
         let mut guard = self.cursor.get(py);
         let cursor = &mut *guard;
         let record = cursor.next;
-        let ready = &*cursor.current.as_ref().filter(|_| record < cursor.at_hand)?.value;
+        if record >= cursor.at_hand {
+            return self.next_nested(py, guard);
+        }
+        let ready = &*cursor.current.as_ref()?.value;
         let (spare, [keys, values]) = (cursor.tuples.emptied(py), &mut cursor.cells);
         let Some(key) = flat_cell((py, known), keys, ready, 0, record) else { return Some(None) };
         let Some(value) = flat_cell((py, known), values, ready, 1, record) else {
@@ -247,7 +266,7 @@ fn flat_cell<'py>(
     at: usize,
     record: usize,
 ) -> Made<'py> {
-    let (py, column) = (token.0, ready.column(at));
+    let (py, column) = (token.0, (&ready.batch.columns[at], ready.prepared[at].wide.as_ref()));
     match plain_cell(token, cells, &ready.batch, column, record) {
         Some(made) => made,
         None => objects::safe_cell(py, &ready.batch, column.0, record)
@@ -284,7 +303,7 @@ impl RecordReader {
         self.demand.want_objects();
         let Some((ready, range)) = self.slices(py, Some(1))?.pop() else { return Ok(None) };
         let path = self.demand.format.with_path.then(|| path_object(py, &ready.file.path));
-        objects::record(py, &ready.batch, &ready.wide, path.as_ref(), range.start).map(Some)
+        objects::record(py, &ready.batch, &ready.prepared, path.as_ref(), range.start).map(Some)
     }
 
     fn __enter__(slf: Bound<'_, Self>) -> Bound<'_, Self> {

@@ -8,7 +8,8 @@ use arrow_array::ArrayRef;
 
 use super::arrow::Columns;
 use super::format::Format;
-use crate::batch::{Batch, Column};
+use super::objects::Prepared;
+use crate::batch::{Batch, Column, Content};
 use crate::bindings::cpython::{KnownLayouts, Wide};
 use crate::error::Result;
 use crate::input::Consumer;
@@ -24,8 +25,8 @@ pub struct Demand {
 pub struct Ready {
     pub batch: Batch,
     pub file: Arc<FileInfo>,
-    /// For each column, its text in the forms that CPython stores.
-    pub wide: Vec<Option<Wide>>,
+    /// One for each column.
+    pub prepared: Vec<Prepared>,
     arrays: OnceLock<Result<Vec<ArrayRef>>>,
 }
 
@@ -55,16 +56,20 @@ impl Consumer for Demand {
 
     fn consume(&self, batch: Batch, file: &Arc<FileInfo>) -> (Arc<Ready>, usize) {
         let widens = self.objects.load(Ordering::Relaxed) && KnownLayouts::get().is_some();
-        let mut wide = Vec::<Option<Wide>>::with_capacity(batch.columns.len());
+        let (mut prepared, mut weight) = (Vec::<Prepared>::new(), batch.weight());
         for column in &batch.columns {
-            let sibling = wide.last().and_then(Option::as_ref);
-            wide.push(match column {
+            let sibling = prepared.last().and_then(|sibling| sibling.wide.as_ref());
+            let wide = match column {
                 Column::Strings(strings) if widens => Wide::new(strings, sibling),
+                Column::Rows(rows) if widens && rows.tape.content != Content::Ascii => {
+                    Wide::new(&rows.token_texts(), None)
+                }
                 _ => None,
-            });
+            };
+            weight += wide.as_ref().map_or(0, Wide::weight);
+            prepared.push(Prepared { wide, ..Prepared::default() });
         }
-        let mut weight = batch.weight() + wide.iter().flatten().map(Wide::weight).sum::<usize>();
-        let ready = Ready { batch, file: file.clone(), wide, arrays: OnceLock::new() };
+        let ready = Ready { batch, file: file.clone(), prepared, arrays: OnceLock::new() };
         if let Some(Ok(arrays)) = self.arrow.get().map(|columns| ready.arrays(columns)) {
             weight += arrays.iter().map(|array| array.get_buffer_memory_size()).sum::<usize>();
         }
@@ -74,8 +79,8 @@ impl Consumer for Demand {
 
 impl Ready {
     #[inline(always)]
-    pub fn column(&self, at: usize) -> (&Column, Option<&Wide>) {
-        (&self.batch.columns[at], self.wide[at].as_ref())
+    pub fn column(&self, at: usize) -> (&Column, Option<&Prepared>) {
+        (&self.batch.columns[at], self.prepared.get(at))
     }
 
     pub fn arrays(&self, columns: &Columns) -> Result<&[ArrayRef]> {

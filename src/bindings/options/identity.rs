@@ -18,6 +18,14 @@ pub enum Decider {
     Separator,
     Compression,
     OnBadFile,
+    SkipLines,
+    Multiline,
+    Quote,
+    Escape,
+    Header,
+    Columns,
+    Schema,
+    Partitions,
 }
 
 impl Decider {
@@ -34,6 +42,14 @@ impl Decider {
             Self::Separator => "separator",
             Self::Compression => "compression",
             Self::OnBadFile => "on_bad_file",
+            Self::SkipLines => "skip_lines",
+            Self::Multiline => "multiline",
+            Self::Quote => "quote",
+            Self::Escape => "escape",
+            Self::Header => "header",
+            Self::Columns => "columns",
+            Self::Schema => "schema",
+            Self::Partitions => "partitions",
         }
     }
 }
@@ -55,6 +71,9 @@ impl Identity {
             Kind::CombineText => "CombineText",
             Kind::FixedLength => "FixedLength",
             Kind::SequenceFile => "SequenceFile",
+            Kind::WholeFile => "WholeFile",
+            Kind::Json => "Json",
+            Kind::Csv => "Csv",
             Kind::Bytes => "Bytes",
             Kind::Parquet => "Parquet",
         };

@@ -11,6 +11,9 @@ pub enum Kind {
     CombineText,
     FixedLength,
     SequenceFile,
+    WholeFile,
+    Json,
+    Csv,
     /// For a user's own format, which finds its records itself.
     Bytes,
     /// Listed here, and decoded by pyarrow.
@@ -27,6 +30,9 @@ impl Kind {
             "combine" => Self::CombineText,
             "fixed" => Self::FixedLength,
             "sequence" => Self::SequenceFile,
+            "whole" => Self::WholeFile,
+            "json" => Self::Json,
+            "csv" => Self::Csv,
             "bytes" => Self::Bytes,
             "parquet" => Self::Parquet,
             _ => return Err(PyValueError::new_err(format!("the core has no format {name:?}"))),
@@ -34,6 +40,6 @@ impl Kind {
     }
 
     pub fn has_rows(self) -> bool {
-        matches!(self, Self::Parquet)
+        matches!(self, Self::Json | Self::Csv | Self::Parquet)
     }
 }

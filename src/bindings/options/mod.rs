@@ -3,6 +3,7 @@
 mod decoder;
 mod identity;
 mod kind;
+mod rows;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -64,7 +65,6 @@ pub fn parse(kind: Kind, given: &Bound<'_, PyDict>) -> PyResult<(Spec, Subfolder
         hidden: options.flag("hidden")?,
         partitions: kind.has_rows(),
     };
-    options.take("skip_lines");
     match options.left.first() {
         Some((name, _)) => Err(PyTypeError::new_err(format!("the core has no option {name:?}"))),
         None => Ok((spec, subfolders)),
@@ -184,6 +184,9 @@ impl<'py> Options<'py> {
                     Ok(Layout::Fixed(FixedLength(length as usize)))
                 }
             },
+            Kind::WholeFile => Ok(Layout::Whole(Arc::new(self.text_layout(py, kind, limits)?))),
+            Kind::Json => self.json_layout(py, limits).map(Layout::Json),
+            Kind::Csv => self.csv_layout(py, limits).map(Layout::Csv),
             _ => Ok(Layout::Text(Arc::new(self.text_layout(py, kind, limits)?))),
         }
     }
@@ -206,7 +209,13 @@ impl<'py> Options<'py> {
         };
         let pattern = self.text("record_start")?.flatten();
         pattern.iter().for_each(|pattern| self.identity.note(Decider::RecordStart, pattern));
+        let skip_lines =
+            self.take("skip_lines").map_or(Ok(0), |it| integer("skip_lines", &it, 0))?;
+        if skip_lines > 0 {
+            self.identity.note(Decider::SkipLines, skip_lines.to_string());
+        }
         Ok(TextLayout {
+            skip_lines,
             record_start: pattern
                 .map(|pattern| {
                     RecordStart::new(
@@ -274,6 +283,7 @@ impl<'py> Options<'py> {
             Kind::CombineText => Planner::Combine {
                 min_per_node: self.size("min_split_size_per_node", 0)?.unwrap_or(0),
             },
+            Kind::WholeFile => Planner::Combine { min_per_node: 0 },
             _ => Planner::Files,
         })
     }

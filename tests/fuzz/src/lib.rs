@@ -6,4 +6,4 @@ mod reading;
 
 pub use codecs::{MOST_DECODED, compress, drain, open};
 pub use damage::{Damage, blames_the_input};
-pub use reading::{Reading, Record, read, read_splits, text_layout};
+pub use reading::{Reading, Record, plain_text, read, read_splits, text_layout};

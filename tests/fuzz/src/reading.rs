@@ -15,7 +15,7 @@ use tempfile::NamedTempFile;
 
 use crate::blames_the_input;
 
-/// A record's offset, and its value if that is a string.
+/// A record's offset, and its value if that is a string, or a row as JSON.
 pub type Record = (u64, Vec<u8>);
 
 /// The options that every layout has.
@@ -28,6 +28,10 @@ pub struct Reading {
 
 impl Reading {
     pub const PLAIN: Self = Self { read_size: 99, max_record_size: None, skip_bad_records: false };
+
+    pub fn skipping(read_size: u8) -> Self {
+        Self { read_size, max_record_size: None, skip_bad_records: true }
+    }
 
     /// The input lasts as long as the file does.
     pub fn input(&self, layout: Layout, bytes: &[u8]) -> (Arc<Input>, NamedTempFile) {
@@ -58,15 +62,21 @@ pub fn text_layout(
     delimiter: Option<Vec<u8>>,
     record_start: Option<RecordStart>,
 ) -> Layout {
-    Layout::Text(Arc::new(TextLayout {
-        delimiter: delimiter.map(Delimiter::Bytes),
-        record_start,
+    let delimiter = delimiter.map(Delimiter::Bytes);
+    Layout::Text(Arc::new(TextLayout { delimiter, record_start, ..plain_text(encoding) }))
+}
+
+pub fn plain_text(encoding: Encoding) -> TextLayout {
+    TextLayout {
+        delimiter: None,
+        record_start: None,
         encoding,
         foreign: None,
         separator: None,
+        skip_lines: 0,
         shared_parser: Default::default(),
         entry: Default::default(),
-    }))
+    }
 }
 
 /// The records before any fault, and whether there was none. Each batch must be valid Arrow.
@@ -87,6 +97,11 @@ pub fn read(input: &Arc<Input>, from: InputPosition) -> (Vec<Record>, bool) {
         }
         records.extend((0..batch.len()).map(|record| match batch.values() {
             Column::Strings(values) => (batch.offset(record), values.get(record).to_vec()),
+            Column::Rows(rows) => {
+                let mut json = Vec::new();
+                rows.print(record, &mut json);
+                (batch.offset(record), json)
+            }
             _ => (batch.offset(record), Vec::new()),
         }));
     }
