@@ -9,7 +9,17 @@ import pytest
 
 import mrformats as mr
 
-TEXTS = ["", "a", 'q"\\/', "\n\t\b\f\r\x00\x1f", "é中😀", "\ud800", "a\udc00b", "\x7f\u2028", "x" * 70]
+TEXTS = [
+    "",
+    "a",
+    'q"\\/',
+    "\n\t\b\f\r\x00\x1f",
+    "é中😀",
+    "\ud800",
+    "a\udc00b",
+    "\x7f\u2028",
+    "x" * 70,
+]
 NUMBERS = [0, -1, 257, 2**53 + 1, 2**63 - 1, -(2**63), 2**63, -(10**30), 0.1, -0.0, 1e22, 5e-324]
 NUMBERS += [1.7976931348623157e308, float("nan"), float("inf"), float("-inf"), 123456789.12345678]
 
@@ -33,7 +43,9 @@ def random_line(rng):
     line = bytearray(line.encode(errors="backslashreplace"))
     for _ in range(rng.choice([0, 0, 1, 2])):
         at = rng.randrange(len(line) + 1)
-        line[at : at + rng.randrange(2)] = rng.choice(b'{}[]",:\\ 0.eE-+u\x01\xff').to_bytes(1, "big")
+        line[at : at + rng.randrange(2)] = rng.choice(b'{}[]",:\\ 0.eE-+u\x01\xff').to_bytes(
+            1, "big"
+        )
     return bytes(line)
 
 
@@ -99,7 +111,11 @@ def test_rows_are_the_users_to_keep_and_change(tmp_path):
 
 
 def test_columns_reach_inside_and_an_exact_key_wins(tmp_path):
-    lines = ['{"m":{"x":{"y":1}},"k":[1]}', '{"m.x":{"y":2},"m":3}', '{"m.x.y":4,"m":{"x":{"y":5}}}']
+    lines = [
+        '{"m":{"x":{"y":1}},"k":[1]}',
+        '{"m.x":{"y":2},"m":3}',
+        '{"m.x.y":4,"m":{"x":{"y":5}}}',
+    ]
     path = write(tmp_path, "\n".join([*lines, '{"m":null}']))
     assert rows(path, columns=["m.x.y", "k"]) == [
         {"m.x.y": n, "k": [1] if n == 1 else None} for n in (1, 2, 4, None)

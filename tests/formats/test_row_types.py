@@ -141,7 +141,9 @@ def test_a_schema_types_csv(tmp_path, kind, good, value, bad):
 
 def test_maps_json_text_and_required_fields(tmp_path):
     fields = {"m": pa.map_(pa.string(), pa.int8()), "j": pa.json_()}
-    fmt = lines(tmp_path, '{"m":{"a":1,"b":2,"a":3},"j":{"x":[1.50,"é"]}}', schema=pa.schema(fields))
+    fmt = lines(
+        tmp_path, '{"m":{"a":1,"b":2,"a":3},"j":{"x":[1.50,"é"]}}', schema=pa.schema(fields)
+    )
     assert fmt.first()[1] == {"m": {"a": 3, "b": 2}, "j": '{"x":[1.50,"é"]}'}
     assert fmt.to_arrow().to_pylist() == [{"m": [("a", 3), ("b", 2)], "j": '{"x":[1.50,"é"]}'}]
     with pytest.raises(mr.DecodeError, match="missing or null"):

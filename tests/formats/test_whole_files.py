@@ -33,7 +33,9 @@ def test_a_bad_file_is_named_or_skipped_and_never_passes_for_empty(tmp_path):
     assert found == [(str(tmp_path / "d"), "ok")]
 
 
-@pytest.mark.parametrize("cls", [mr.TextInputFormat, mr.NLineInputFormat, mr.CombineTextInputFormat])
+@pytest.mark.parametrize(
+    "cls", [mr.TextInputFormat, mr.NLineInputFormat, mr.CombineTextInputFormat]
+)
 @pytest.mark.parametrize("skip", [1, 3, 9])
 def test_skip_lines_drops_the_start_of_each_file_at_any_split_size(tmp_path, cls, skip):
     data = "\ufeffhead\r\n\nx\ry\nlast".encode()
@@ -42,6 +44,8 @@ def test_skip_lines_drops_the_start_of_each_file_at_any_split_size(tmp_path, cls
     expected = mr.TextInputFormat(tmp_path / "a").collect()[skip:] * 2
     for size in range(1, 25):
         fmt = cls(tmp_path, skip_lines=skip, max_split_size=size)
-        assert [it for split in fmt.get_splits() for it in fmt.create_record_reader(split)] == expected
+        assert [
+            it for split in fmt.get_splits() for it in fmt.create_record_reader(split)
+        ] == expected
         assert [it for n in range(size) for it in fmt.shard(n, size)] == expected
     assert fmt.count() == len(expected)

@@ -97,6 +97,22 @@ def test_a_damaged_sequence_file_is_not_the_one_that_gives_the_schema(tmp_path):
     check_routes(mr.SequenceFileInputFormat(tmp_path / "out", on_bad_file="skip"), [(1, "one")])
 
 
+def test_a_format_of_the_users_own_skips_too(tmp_path):
+    class Lines(mr.FileInputFormat):
+        def create_record_reader(self, split):
+            with self.open(split) as file:
+                file.seek(split.start)
+                while file.tell() < split.start + split.length:
+                    yield file.tell(), file.readline()
+
+    write(tmp_path / "a.gz", gzip.compress(b"one\ntwo\n")[:-1])
+    write(tmp_path / "b.zip", b"not a zip")
+    write(tmp_path / "c", b"three\n")
+    fmt = Lines(tmp_path, on_bad_file="skip")
+    assert values(fmt) == [b"one\n", b"two\n", b"three\n"]
+    assert "a.gz" in warned_by(fmt.collect)[0]
+
+
 def test_other_faults_are_not_damage(tmp_path):
     path = write(tmp_path / "a", TEXT)
     with pytest.raises(mr.RecordTooLargeError):

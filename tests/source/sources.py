@@ -2,10 +2,13 @@
 
 import bz2
 import gzip
+import json
 import lzma
 import sqlite3
 from contextlib import closing
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import zstandard
 
 import mrformats as mr
@@ -20,6 +23,7 @@ COMPRESS = {
 }
 FILE_KINDS = ["text", "bytes", "delimiter", "entries", "utf16", "skip"]
 FILE_KINDS += ["nline", "pairs", "combine", "fixed", "sequence", "splittable"]
+ROW_KINDS = ["json", "json columns", "json array", "csv", "csv schema", "whole", "skip lines"]
 
 
 def random_files(folder, kind, rng):
@@ -40,6 +44,14 @@ def random_files(folder, kind, rng):
             )
             next(output.glob("part-*")).rename(folder / f"{part}.seq")
             continue
+        rows = [{"n": n, "text": line.replace("\t", '"\n')} for n, line in enumerate(lines)]
+        if kind.startswith("json"):
+            lines = [json.dumps(rows, indent=1)] if kind == "json array" else map(json.dumps, rows)
+        elif kind.startswith("csv"):
+            lines = [
+                "n,text",
+                *('{},"{}"'.format(it["n"], it["text"].replace('"', '""')) for it in rows),
+            ]
         data = rng.choice(["\n", "\r\n"]).join(lines) + rng.choice(["", "\n"])
         data = data.encode("utf-16" if kind == "utf16" else "utf-8")
         data = data.replace(b"7", b"\xff") if kind == "skip" else data
@@ -58,6 +70,15 @@ def random_files(folder, kind, rng):
         "combine": lambda: mr.CombineTextInputFormat(folder, **options),
         "fixed": lambda: mr.FixedLengthInputFormat(folder, record_length=7, **options),
         "sequence": lambda: mr.SequenceFileInputFormat(folder, **options),
+        "json": lambda: mr.JsonInputFormat(folder, **options),
+        "json columns": lambda: mr.JsonInputFormat(folder, columns=["text"], **options),
+        "json array": lambda: mr.JsonInputFormat(folder, multiline=True, **options),
+        "csv": lambda: mr.CsvInputFormat(folder, **options),
+        "csv schema": lambda: mr.CsvInputFormat(
+            folder, schema=pa.schema({"n": pa.int8()}), on_bad_record="skip", **options
+        ),
+        "whole": lambda: mr.WholeFileInputFormat(folder, **options),
+        "skip lines": lambda: mr.TextInputFormat(folder, skip_lines=3, **options),
     }
     fmt = make.get(kind, lambda: mr.TextInputFormat(folder, **options))()
     return fmt.splittable(folder.parent / "checkpoints") if kind == "splittable" else fmt
@@ -106,6 +127,23 @@ def table(folder, rng, **options):
     return mr.DBInputFormat(f"sqlite:///{folder}/t.db", table="t", num_splits=3, **options)
 
 
+def parquet(folder, rng, cls=mr.ParquetInputFormat, **options):
+    for part in range(rng.randint(2, 4)):
+        numbers = [rng.randrange(130) for _ in range(rng.choice([0, 1, 60, 6000]) if part else 900)]
+        rows = {
+            "n": pa.array(numbers, pa.int64()),
+            "text": pa.array(f"é{n}" for n in numbers).cast("string"),
+        }
+        (folder / f"in/day={part}").mkdir(parents=True)
+        pq.write_table(pa.table(rows), folder / f"in/day={part}/t", rng.choice([250, 5000, None]))
+    return cls(folder / "in", max_split_size=rng.choice([None, 3001]), **options)
+
+
+class Doubled(mr.ParquetInputFormat):
+    def create_record_reader(self, split):
+        return ((at, row | {"n": 2 * row["n"]}) for at, row in super().create_record_reader(split))
+
+
 def random_format(folder, kind, rng):
     def files():
         return random_files(folder, "text", rng)
@@ -130,6 +168,13 @@ def random_format(folder, kind, rng):
         "join": lambda: join("override"),
         "spilled join": lambda: join("inner"),
         "paired join": lambda: join("outer", partitioned=True),
+        "json union": lambda: mr.MultipleInputs([(random_files(folder, "json", rng), None)] * 2),
+        "parquet": lambda: parquet(folder, rng),
+        "parquet skip": lambda: parquet(
+            folder, rng, schema=pa.schema({"n": pa.int8()}), on_bad_record="skip"
+        ),
+        "parquet subclass": lambda: parquet(folder, rng, Doubled),
+        "parquet union": lambda: mr.MultipleInputs([(parquet(folder, rng), None)] * 2),
         "table": lambda: table(folder, rng),
         "table by text": lambda: table(folder, rng, split_by="name"),
     }
@@ -138,3 +183,4 @@ def random_format(folder, kind, rng):
 
 KINDS = [*FILE_KINDS, "custom", "own reader", "subclass", "union", "mapped", "nested", "join"]
 KINDS += ["spilled join", "paired join", "table", "table by text"]
+KINDS += ["parquet", "parquet skip", "parquet subclass", "parquet union", "json union", *ROW_KINDS]

@@ -48,7 +48,10 @@ def untabled(cell):
 
 def as_rows(records):
     """In Arrow, a table's record is its row alone."""
-    return [tuple(r[1]) if hasattr(r[1], "_fields") else r for r in records]
+    return [
+        tuple(untabled(r[1])) if isinstance(r[1], dict) or hasattr(r[1], "_fields") else r
+        for r in records
+    ]
 
 
 def by_splits(fmt):
@@ -165,7 +168,11 @@ def test_threads_share_a_reader(case):
             parts = list(pool.map(lambda way: way(reader), ways))
     finally:
         sys.setswitchinterval(interval)
-    assert Counter(record for part in parts for record in part) == Counter(records)
+    assert Counter(
+        repr((int(k), v) if isinstance(k, np.integer) else (k, v))
+        for part in parts
+        for k, v in part
+    ) == Counter(map(repr, records))
 
 
 def at_random_instants(rng, handler, work):

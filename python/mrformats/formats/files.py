@@ -108,7 +108,8 @@ class FileInputFormat(InputFormat, FileFormat):
 
     def __setattr__(self, name: str, value: object) -> None:
         # Setting an option would have no effect. A user's subclass may keep what it likes.
-        if type(self).__module__ == __name__ and not (name.startswith("_") or callable(value)):
+        is_built_in = type(self).__module__.startswith(f"{__package__}.")
+        if is_built_in and not (name.startswith("_") or callable(value)):
             raise AttributeError(f"a format is immutable: make a new one to change {name}")
         super().__setattr__(name, value)
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import stat
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from weakref import WeakValueDictionary
 
+from ..errors import CorruptInputError, DecodeError
 from .files import FileSource
 from .fingerprint import FIRST_VALUES, attributes, digest, first_values, options_of, options_read_by
 from .inspection import Code
@@ -51,6 +53,10 @@ class CustomSource(PartedSource):
     def records(self, split: Any) -> Iterable[Any]:
         if self._base is None:
             return _called(self.format.create_record_reader, split)
+        base = self._base
+        skips = isinstance(base, FileSource) and base.files.options.get("on_bad_file") == "skip"
+        if skips and self.format._reads_bytes:
+            return _until_damage(lambda: _called(self.format.create_record_reader, split))
         own = _being_read[id(self.format), id(split)] = _OwnRecords((self.format, split))
         own.records = _called(self.format.create_record_reader, split)
         return own.records if isinstance(own.records, RecordReader) else own
@@ -103,6 +109,13 @@ def opened_for_subclass(fmt: object, source: Source, split: Any) -> RecordReader
     if own := _being_read.get((id(fmt), id(split))):
         own.inner = reader
     return reader
+
+
+def _until_damage(read: Callable[[], Iterable[Any]]) -> Iterator[Any]:
+    try:
+        yield from read()
+    except (CorruptInputError, DecodeError) as fault:
+        warnings.warn(f"skipping the rest of a damaged file: {fault}", stacklevel=1)
 
 
 def _called(method: Callable[..., Iterable[Any]], *arguments: Any) -> Iterable[Any]:

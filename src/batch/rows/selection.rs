@@ -398,7 +398,8 @@ impl<'a> Rewrite<'a> {
             (_, Token::Null) => old,
             (Want::Json, _) if is_written => old,
             (Want::Json, _) => {
-                let (mut json, Draft { text, shapes, content, .. }) = (Vec::new(), &mut *self.draft);
+                let (mut json, Draft { text, shapes, content, .. }) =
+                    (Vec::new(), &mut *self.draft);
                 print(&self.old, text.bytes(), shapes, at, &mut json);
                 if !json.is_ascii() && *content == Content::Ascii {
                     *content = Content::Utf8;

@@ -109,8 +109,13 @@ impl Files {
 
     fn open_file(&self, py: Python<'_>, split: &FileSplit) -> PyResult<DecodedFile> {
         let input = &self.format.input;
-        released(py, || DecodedBytes::open(input.clone(), split.segment(input)?))
-            .map(DecodedFile::new)
+        released(py, || {
+            let segment = split.segment(input)?;
+            // pyarrow asks for just what it needs, so nothing is fetched ahead.
+            let end = if self.format.kind == Kind::Parquet { segment.start } else { segment.end };
+            DecodedBytes::open(input.clone(), Segment { end, ..segment })
+        })
+        .map(DecodedFile::new)
     }
 
     fn reader(&self) -> RecordReader {
