@@ -53,3 +53,28 @@ def test_a_subclass_that_makes_pairs_keeps_their_keys(stored, as_json):
             return ((row["path"], row["n"]) for _, row in super().create_record_reader(split))
 
     assert as_json(Pairs(stored))[1] == {"key": "b", "value": 1}
+
+
+def test_json_to_json_changes_nothing(tmp_path, as_json):
+    documents = [{"a": 1}, {"b": None}, {"a": 2**70, "c": "\ud800"}, [1, 2], "text", None]
+    (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, documents)))
+    rows = mr.JsonInputFormat(tmp_path / "in.jsonl")
+    assert as_json(rows) == as_json(rows.shard(0, 2)) + as_json(rows.shard(1, 2)) == documents
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "expected"),
+    [
+        ("Json", '{"a": 1}\n{"a": 0.75, "b": "x"}', [{"a": 1, "b": None}, {"a": 0.75, "b": "x"}]),
+        ("Csv", "a,b\n007,x", [{"a": "007", "b": "x"}]),
+    ],
+)
+def test_text_to_parquet(tmp_path, kind, text, expected):
+    (tmp_path / "in").write_text(text)
+    rows, out = getattr(mr, f"{kind}InputFormat")(tmp_path / "in"), tmp_path / "out"
+    mr.ParquetOutputFormat(out).write(rows)
+    assert pq.read_table(out).to_pylist() == expected
+    mr.ParquetOutputFormat(out, overwrite=True).write(rows.with_path())
+    assert pq.read_table(out).to_pylist() == [
+        {"path": str(tmp_path / "in"), **it} for it in expected
+    ]
