@@ -65,9 +65,15 @@ def _count(source: Source, split: Any = None, progress: bool = False) -> Counts:
     reader = source.reader() if split is None else source.open(split)
     with reader, bar(unit=" records") as advance:
         for batch in reader.batches():
-            counter.add_values(batch.values)
+            counter.add_values(map(_only_text, batch.values) if source.has_rows else batch.values)
             advance(len(batch))
     return counter.finish()
+
+
+def _only_text(row: Any) -> Any:
+    """The field of a row that has one. Any other row is refused as not being text."""
+    [text] = row.values() if isinstance(row, dict) and len(row) == 1 else [row]
+    return "" if text is None else text
 
 
 def _merged(tables: Iterable[bytes]) -> Counts:

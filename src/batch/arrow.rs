@@ -182,18 +182,9 @@ unsafe fn packed<T: ByteArrayType<Offset = i32>>(
 /// As for `packed`.
 unsafe fn views<T: ByteViewType>(strings: &Strings, nulls: Option<NullBuffer>) -> ArrayRef {
     assert!(nulls.as_ref().is_none_or(|nulls| nulls.len() == strings.starts.len()));
-    const INLINE: usize = 12;
     let data = &strings.data[..];
-    let view = |range: Range<usize>| {
-        let Some(&head) = data[range.start..].first_chunk() else {
-            return arrow_array::builder::make_view(&data[range.clone()], 0, range.start as u32);
-        };
-        let (head, length) = (u128::from_le_bytes(head), range.len());
-        let inline = head & ((1 << (8 * length.min(INLINE))) - 1);
-        let pointer = u128::from(head as u32) | (range.start as u128) << 64;
-        std::hint::select_unpredictable(length <= INLINE, inline, pointer) << 32 | length as u128
-    };
-    let views = strings.ranges().map(view).collect::<Vec<_>>();
+    let views =
+        strings.ranges().map(|range| view(data, range.clone(), range.start)).collect::<Vec<_>>();
     let buffers = vec![arrow_buffer::Buffer::from(strings.data.clone())];
     // SAFETY: each view is the length, then either the zero-padded string or its first four bytes,
     // buffer 0 and its start there, as Arrow's layout asks.
@@ -201,6 +192,64 @@ unsafe fn views<T: ByteViewType>(strings: &Strings, nulls: Option<NullBuffer>) -
         GenericByteViewArray::<T>::new_unchecked(views.into(), buffers.into(), nulls)
     })
 }
+
+/// Views of `ranges` of a text's characters, over a buffer of their own. `nulls` is asked last.
+pub(super) fn copied_views<E>(
+    (data, content): (&[u8], Content),
+    ranges: impl Iterator<Item = Range<usize>>,
+    nulls: impl FnOnce() -> Result<Option<NullBuffer>, E>,
+) -> Result<ArrayRef, E> {
+    let mut copied = Vec::with_capacity(data.len());
+    let mut views = Vec::with_capacity(ranges.size_hint().0);
+    for range in ranges {
+        let (start, length) = (copied.len(), range.len());
+        views.push(view(data, range.clone(), start));
+        match data[range.start..].first_chunk::<32>() {
+            _ if length <= INLINE => {}
+            // A copy of a fixed size needs no call.
+            Some(stride) if length <= 32 => {
+                copied.extend_from_slice(stride);
+                copied.truncate(start + length);
+            }
+            _ => copied.extend_from_slice(&data[range]),
+        }
+    }
+    let nulls = nulls()?;
+    assert!(matches!(content, Content::Ascii | Content::Utf8) && copied.len() <= i32::MAX as usize);
+    assert!(nulls.as_ref().is_none_or(|nulls| nulls.len() == views.len()));
+    let buffers = vec![arrow_buffer::Buffer::from_slice_ref(&copied)];
+    // SAFETY: the strings are valid UTF-8, and each long one is in `copied` where its view says.
+    Ok(Arc::new(unsafe {
+        GenericByteViewArray::<StringViewType>::new_unchecked(views.into(), buffers.into(), nulls)
+    }))
+}
+
+/// The longest string that lies in its view.
+const INLINE: usize = 12;
+
+/// The view of a range of `data`, which if it is long lies at `start` in buffer 0.
+#[inline(always)]
+fn view(data: &[u8], range: Range<usize>, start: usize) -> u128 {
+    let Some(head) = data[range.start..].first_chunk::<INLINE>() else {
+        return arrow_array::builder::make_view(&data[range], 0, start as u32);
+    };
+    let [prefix, middle, last] = bytemuck::cast::<_, [[u8; 4]; 3]>(*head).map(u32::from_le_bytes);
+    let (length, [low_mask, high_mask]) = (range.len(), INLINE_MASKS[range.len().min(INLINE + 1)]);
+    let rest = (u64::from(middle) | u64::from(last) << 32) & high_mask;
+    let high = std::hint::select_unpredictable(length <= INLINE, rest, (start as u64) << 32);
+    u128::from(high) << 64 | u128::from(u64::from(prefix) << 32 & low_mask | length as u64)
+}
+
+/// For each length, the bits of a view's halves that hold its text.
+const INLINE_MASKS: [[u64; 2]; INLINE + 2] = {
+    let (mut masks, mut length) = ([[u64::MAX; 2]; INLINE + 2], 0);
+    while length <= INLINE {
+        let mask = ((1u128 << (8 * length)) - 1) << 32;
+        masks[length] = [mask as u64, (mask >> 64) as u64];
+        length += 1;
+    }
+    masks
+};
 
 #[cfg(test)]
 mod tests {
@@ -220,6 +269,11 @@ mod tests {
             let batch = Batch::new(vec![Column::Offsets, Column::Strings(strings)], 0, starts);
             let packed = batch.array(batch.values(), &DataType::Utf8).unwrap();
             let views = batch.array(batch.values(), &DataType::Utf8View).unwrap();
+            let Column::Strings(strings) = batch.values() else { unreachable!() };
+            let text = (&strings.data[..], Content::Utf8);
+            let copied = copied_views::<()>(text, strings.ranges(), || Ok(None)).unwrap();
+            copied.to_data().validate_full().unwrap();
+            assert!(copied.as_string_view().iter().flatten().eq(&lines));
             packed.to_data().validate_full().unwrap();
             views.to_data().validate_full().unwrap();
             assert!(packed.as_string::<i32>().iter().flatten().eq(&lines));

@@ -152,7 +152,8 @@ class OutputOptions(TypedDict, total=False):
         "codec compressionCodecClass")]
     compression_level: Annotated[int | None, Option(None, text.number, "by default, the codec's")]
     overwrite: Annotated[bool, Option(
-        False, text.switch, "replace an empty folder, or one that holds _SUCCESS", spark="mode")]
+        False, text.switch, "replace an empty folder, an output, or a subfolder of one",
+        spark="mode")]
     storage_options: Annotated[Mapping[str, Any] | None, _STORAGE]
     threads: Annotated[int | None, Option(
         None, text.number, "how many compress or encode; by default, every usable core")]

@@ -1,5 +1,6 @@
 //! Rows as Arrow arrays, one column at a time, with types that widen or are fixed.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ use foldhash::fast::RandomState;
 
 use super::scalar::{decimal_parts, exact_float, nanoseconds_in};
 use super::{ABSENT, MOST_COLUMNS, Rows, Shape, Tape, Token, members, print};
-use crate::batch::arrow::string_array;
+use crate::batch::arrow::{copied_views, string_array};
 use crate::batch::{Content, Strings};
 use crate::error::{Error, ErrorKind};
 use crate::record::line_scan::Spans;
@@ -216,21 +217,41 @@ impl Builder<'_> {
         kind: &DataType,
         value: impl Fn(Token) -> Option<T>,
     ) -> Built<(Vec<T>, Option<NullBuffer>)> {
-        let (tokens, mut is_odd) = (&self.tape.tokens[..], false);
-        let or_default = |&cell: &u32| {
+        let is_odd = Cell::new(false);
+        let values = self.or_default(cells, &value, &is_odd).collect();
+        Ok((
+            values,
+            if is_odd.get() { self.nulls_unless_misfit(cells, kind, value)? } else { None },
+        ))
+    }
+
+    /// Sets `is_odd` at a null or a misfit.
+    #[inline(always)]
+    fn or_default<T: Default>(
+        &self,
+        cells: &[u32],
+        value: impl Fn(Token) -> Option<T>,
+        is_odd: &Cell<bool>,
+    ) -> impl Iterator<Item = T> {
+        let tokens = &self.tape.tokens[..];
+        cells.iter().map(move |&cell| {
             value(tokens[cell as usize]).unwrap_or_else(|| {
-                is_odd = true;
+                is_odd.set(true);
                 T::default()
             })
-        };
-        let values = cells.iter().map(or_default).collect();
-        if !is_odd {
-            return Ok((values, None));
-        }
+        })
+    }
+
+    fn nulls_unless_misfit<T>(
+        &self,
+        cells: &[u32],
+        kind: &DataType,
+        value: impl Fn(Token) -> Option<T>,
+    ) -> Built<Option<NullBuffer>> {
         let is_misfit = |token: Token| !matches!(token, Token::Null) && value(token).is_none();
         match cells.iter().find(|&&cell| is_misfit(self.token(cell))) {
             Some(&cell) => Err(self.misfit(cell, kind)),
-            None => Ok((values, self.nulls(cells))),
+            None => Ok(self.nulls(cells)),
         }
     }
 
@@ -330,11 +351,24 @@ impl Builder<'_> {
     }
 
     fn strings(&self, cells: &[u32], kind: &DataType) -> Built {
-        let (spans, nulls) = self.values(cells, kind, |token| match token {
+        let span = |token| match token {
             Token::Text(span) | Token::Bytes(span) => Some((span.start, span.end)),
             _ => None,
-        })?;
-        let (starts, ends) = spans.into_iter().unzip();
+        };
+        let (Tape { tokens, text, content, .. }, is_odd) = (self.tape, Cell::new(false));
+        let spans = self.or_default(cells, span, &is_odd);
+        let nulls =
+            || if is_odd.get() { self.nulls_unless_misfit(cells, kind, span) } else { Ok(None) };
+        // Views hold short strings themselves, so for those the tape's text is not worth keeping.
+        if *kind == DataType::Utf8View
+            && text.len() < 24 * tokens.len()
+            && *content != Content::Surrogates
+        {
+            let ranges = spans.map(|(start, end)| start as usize..end as usize);
+            return copied_views((text, *content), ranges, nulls);
+        }
+        let (starts, ends) = spans.unzip();
+        let nulls = nulls()?;
         let strings =
             Strings::new(self.tape.text.clone(), Spans { starts, ends }, self.tape.content);
         let direct = match kind {
@@ -445,6 +479,22 @@ impl Builder<'_> {
             }
             for (&place, value) in places.iter().zip(members(tokens, cell)) {
                 columns[place][row] = value;
+            }
+            let is_flat_twin = |&cell: &u32| {
+                matches!(
+                    tokens[cell as usize],
+                    Token::Object { shape: own, end } if own == shape && (end - cell - 1) as usize == places.len()
+                )
+            };
+            // In a plain table, as CSV is, each value lies at a fixed distance from its row.
+            if row == 0 && cells.iter().all(is_flat_twin) {
+                for (&place, distance) in places.iter().zip(1..) {
+                    columns[place]
+                        .iter_mut()
+                        .zip(cells)
+                        .for_each(|(value, cell)| *value = cell + distance);
+                }
+                break;
             }
         }
         self.fields += fields.len();

@@ -1,6 +1,6 @@
 //! One JSON value into tokens. It accepts what Python's `json.loads` does, and nothing else.
 
-use super::json_string::{Fault, Unescaped, stride_at};
+use super::json_string::{Fault, Unescaped, past_string, stride_at};
 use super::{Shape, Shapes, Span, Token};
 use crate::record::documents::is_space;
 use crate::simd::Simd;
@@ -65,12 +65,20 @@ impl Grammar<'_> {
             // Whether a list or an object has only just opened.
             let mut is_first = false;
             match record.get(at).copied().unwrap_or(0) {
-                b'"' if keeps => {
-                    let start = self.text.length;
-                    at = self.text.string::<true>(simd, (source, record), at + 1)?;
-                    self.tokens.push(Token::Text(Span::of(start..self.text.length)));
+                b'"' if !keeps
+                    && let Some(end) =
+                        past_string(simd, source, at + 1).filter(|&end| end <= record.len()) =>
+                {
+                    at = end
                 }
-                b'"' => at = self.text.string::<false>(simd, (source, record), at + 1)?,
+                b'"' => {
+                    let start = self.text.length;
+                    at = self.text.string(simd, (source, record), at + 1)?;
+                    match keeps {
+                        true => self.tokens.push(Token::Text(Span::of(start..self.text.length))),
+                        false => self.text.length = start,
+                    }
+                }
                 b'-' | b'0'..=b'9' => at = self.number(record, at, keeps)?,
                 first @ (b'{' | b'[') => {
                     if self.outer.len() == DEEPEST {
@@ -161,7 +169,7 @@ impl Grammar<'_> {
             _ => past(from, b',', "expected , or }")?,
         };
         let (at, start) = (past(at, b'"', "expected a key in double quotes")?, self.text.length);
-        let at = self.text.string::<true>(simd, (source, record), at)?;
+        let at = self.text.string(simd, (source, record), at)?;
         let key = &self.text.buffer[start..std::mem::replace(&mut self.text.length, start)];
         let at = past_spaces(record, past(at, b':', "expected :")?);
         let shape = self.shapes.with_key(earlier, key, || match self.wanted {

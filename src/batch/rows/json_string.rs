@@ -1,6 +1,6 @@
 //! JSON's strings, checked and unescaped in one pass. Most of a corpus's bytes go through here.
 
-use crate::simd::{STRIDE, Simd};
+use crate::simd::{BLOCK, STRIDE, Simd};
 
 /// What went wrong, and at which byte.
 pub(super) type Fault = (&'static str, usize);
@@ -60,11 +60,57 @@ pub(super) fn stride_at(source: &[u8], at: usize) -> [u8; STRIDE] {
     }
 }
 
+/// Where the string at `at` ends, after its quote, if it is plainly valid. It takes no branch for an
+/// escape, as `Unescaped::string` does, which is its plain twin and finds what is wrong.
+#[inline(always)]
+pub(super) fn past_string(simd: impl Simd, source: &[u8], mut at: usize) -> Option<usize> {
+    const ODD: u64 = 0xaaaa_aaaa_aaaa_aaaa;
+    let first = at + simd.string_stops(&stride_at(source, at)).trailing_zeros() as usize;
+    if *source.get(first)? == b'"' {
+        return Some(first + 1);
+    }
+    // Whether the block starts with an escaped byte, and which of its first must be hex digits.
+    let (mut starts_escaped, mut digits_due) = (0, 0);
+    loop {
+        let block = source.get(at..)?.first_chunk::<BLOCK>()?;
+        let (backslashes, quotes) = (simd.equal(block, b'\\'), simd.equal(block, b'"'));
+        // The subtraction carries through each run of backslashes, and marks every other one.
+        let free = backslashes & !starts_escaped;
+        let marks = (free << 1 | ODD).wrapping_sub(free) ^ ODD;
+        let escaped = marks ^ (backslashes | starts_escaped);
+        let ends = quotes & !escaped | !simd.at_least(block, b' ');
+        let inside = ends ^ ends.wrapping_sub(1);
+        let rare = escaped & inside & !(backslashes | quotes | simd.equal(block, b'n'));
+        if rare | digits_due != 0 {
+            let units = rare & simd.equal(block, b'u');
+            let mut known = units;
+            for letter in *b"/bfrt" {
+                known |= simd.equal(block, letter);
+            }
+            let mut digits = 0;
+            for [low, high] in [*b"09", *b"af", *b"AF"] {
+                digits |= simd.at_least(block, low) & !simd.at_least(block, high + 1);
+            }
+            let due = (1..=4).fold(0, |due, shift| due | u128::from(units) << shift)
+                | u128::from(digits_due);
+            if rare & !known | due as u64 & !digits != 0 {
+                return None;
+            }
+            digits_due = (due >> BLOCK) as u64;
+        }
+        if ends != 0 {
+            let end = ends.trailing_zeros() as usize;
+            return (block[end] == b'"').then_some(at + end + 1);
+        }
+        (at, starts_escaped) = (at + BLOCK, (marks & backslashes) >> 63);
+    }
+}
+
 impl Unescaped<'_> {
-    /// Reads from just after an opening quote to just after the closing one, and with `KEEP` appends
+    /// Reads from just after an opening quote to just after the closing one, and appends
     /// the text. `record` is the start of `source`, which may be read beyond it.
     #[inline(always)]
-    pub fn string<const KEEP: bool>(
+    pub fn string(
         &mut self,
         simd: impl Simd,
         (source, record): (&[u8], &[u8]),
@@ -73,9 +119,7 @@ impl Unescaped<'_> {
         let (buffer, mut length) = (&mut *self.buffer, self.length);
         loop {
             let stride = stride_at(source, at);
-            if KEEP {
-                buffer[length..length + STRIDE].copy_from_slice(&stride);
-            }
+            buffer[length..length + STRIDE].copy_from_slice(&stride);
             let stops = simd.string_stops(&stride);
             if stops == 0 && at < record.len() {
                 (at, length) = (at + STRIDE, length + STRIDE);
@@ -85,7 +129,7 @@ impl Unescaped<'_> {
             (at, length) = (at + plain, length + plain);
             match record.get(at) {
                 Some(b'"') => {
-                    self.length = if KEEP { length } else { self.length };
+                    self.length = length;
                     return Ok(at + 1);
                 }
                 Some(b'\\') => {}
@@ -94,18 +138,13 @@ impl Unescaped<'_> {
             }
             let simple = ESCAPES[usize::from(*record.get(at + 1).unwrap_or(&0))];
             if simple != 0 {
-                if KEEP {
-                    buffer[length] = simple;
-                }
+                buffer[length] = simple;
                 (at, length) = (at + 2, length + 1);
                 continue;
             }
             let first = at;
             while let Some(mut point) = code_unit(record, at) {
                 at += 6;
-                if !KEEP {
-                    continue;
-                }
                 if point & 0xf800 == 0xd800 {
                     match code_unit(record, at) {
                         Some(low @ 0xdc00..0xe000) if point < 0xdc00 => {

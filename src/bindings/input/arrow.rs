@@ -16,6 +16,7 @@ use crate::batch::Batch;
 use crate::batch::arrow::as_view;
 use crate::bindings::cpython::held_gil;
 use crate::bindings::exit::attached;
+use crate::bindings::options::Kind;
 use crate::bindings::released::released;
 use crate::error::{Error, InFile, Result};
 use crate::input::{Consumer, Delivery, Scan};
@@ -25,6 +26,7 @@ use crate::storage::FileInfo;
 pub struct Columns {
     pub schema: SchemaRef,
     with_path: bool,
+    prefers_bulk: bool,
     /// Set for rows, whose fields are the columns.
     row_type: Option<DataType>,
 }
@@ -33,31 +35,32 @@ impl Columns {
     /// With `views`, strings point into the read buffers rather than being packed.
     pub fn of(format: &Format, views: bool) -> Result<Self> {
         if format.kind.has_rows() {
-            return Ok(Self::of_rows(format.input.row_type(views)?, format.with_path));
+            return Ok(Self::of_rows(format.input.row_type(views)?, format));
         }
         let own = format.input.arrow_fields()?.into_iter();
         let own = own
             .map(|(name, kind)| Field::new(name, if views { as_view(&kind) } else { kind }, true));
-        Ok(Self::new(own.collect(), format.with_path, None))
+        Ok(Self::new(own.collect(), format, None))
     }
 
     /// Rows that are not objects make one column.
-    pub fn of_rows(row_type: DataType, with_path: bool) -> Self {
+    pub fn of_rows(row_type: DataType, format: &Format) -> Self {
         let fields = match &row_type {
             DataType::Struct(fields) => fields.clone(),
             other => vec![Field::new("value", other.clone(), true)].into(),
         };
-        Self::new(fields, with_path, Some(row_type))
+        Self::new(fields, format, Some(row_type))
     }
 
-    fn new(own: Fields, with_path: bool, row_type: Option<DataType>) -> Self {
+    fn new(own: Fields, format: &Format, row_type: Option<DataType>) -> Self {
+        let (with_path, prefers_bulk) = (format.with_path, suits_bulk(format));
         let mut path = String::from("path");
         while own.find(&path).is_some() {
             path.insert(0, '_');
         }
         let path = with_path.then(|| Field::new(path, DataType::Utf8, true).into());
         let fields: Fields = path.into_iter().chain(own.iter().cloned()).collect();
-        Self { schema: Schema::new(fields).into(), with_path, row_type }
+        Self { schema: Schema::new(fields).into(), with_path, prefers_bulk, row_type }
     }
 
     pub fn arrays(&self, batch: &Batch, file: &FileInfo) -> Result<Vec<ArrayRef>> {
@@ -95,7 +98,7 @@ impl Consumer for Columns {
     type Output = (Option<RecordBatch>, Option<Error>);
 
     fn prefers_bulk(&self) -> bool {
-        true
+        self.prefers_bulk
     }
 
     fn consume(&self, mut batch: Batch, file: &Arc<FileInfo>) -> (Self::Output, usize) {
@@ -138,6 +141,11 @@ impl RecordBatches {
         }
         self.fault.clone().map_or(Ok(None), Err)
     }
+}
+
+/// The tokens of a large CSV buffer would not stay in a core's cache.
+pub fn suits_bulk(format: &Format) -> bool {
+    format.kind != Kind::Csv
 }
 
 pub fn next_with_warnings<T: Send + 'static>(scan: &mut Scan<T>) -> Result<Option<Delivery<T>>> {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, SchemaRef};
 
-use super::arrow::{Columns, next_with_warnings};
+use super::arrow::{Columns, next_with_warnings, suits_bulk};
 use super::format::Format;
 use crate::batch::rows::{Fit, Widener};
 use crate::batch::{Batch, Column};
@@ -17,6 +17,7 @@ use crate::storage::FileInfo;
 struct Widening {
     known: Mutex<DataType>,
     views: bool,
+    prefers_bulk: bool,
 }
 
 enum Built {
@@ -43,7 +44,7 @@ impl Consumer for Widening {
     type Output = (Built, Arc<FileInfo>);
 
     fn prefers_bulk(&self) -> bool {
-        true
+        self.prefers_bulk
     }
 
     fn consume(&self, batch: Batch, file: &Arc<FileInfo>) -> (Self::Output, usize) {
@@ -64,7 +65,8 @@ pub fn read_widening(format: &Format, views: bool) -> Result<(SchemaRef, Vec<Rec
     let views = views && !is_partial;
     // Shares start from the same type, so that their tables can be joined.
     let first = if input.shares.is_empty() { DataType::Null } else { input.row_type(views)? };
-    let widening = Arc::new(Widening { known: first.into(), views });
+    let widening =
+        Arc::new(Widening { known: first.into(), views, prefers_bulk: suits_bulk(format) });
     let (mut scan, mut parts) = (input.scan(widening.clone()), Vec::new());
     while let Some(delivery) = next_with_warnings(&mut scan)? {
         let (built, file) = delivery.value;
@@ -95,8 +97,7 @@ pub fn read_widening(format: &Format, views: bool) -> Result<(SchemaRef, Vec<Rec
         let cause = "the file is one array; for its items as rows pass multiline=True";
         return Err(Error::new(ErrorKind::Decode, cause).in_file(&file.path));
     }
-    let (columns, mut widener) =
-        (Columns::of_rows(row_type.clone(), format.with_path), Widener::default());
+    let (columns, mut widener) = (Columns::of_rows(row_type.clone(), format), Widener::default());
     let batches = parts.into_iter().map(|(rows, file)| {
         let rows = widener.widen(&rows, &row_type, "value").in_file(&file.path)?;
         columns.record_batch(columns.arrays_of_rows(&rows, &file), rows.len())

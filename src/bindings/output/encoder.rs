@@ -67,7 +67,8 @@ impl Encoder {
         compression: Option<&str>,
         level: Option<i32>,
     ) -> PyResult<Self> {
-        let converters = Some(Arc::new(Converters { as_row, simplified }));
+        let converters =
+            Some(Arc::new(Converters { as_row, simplified, keys: Default::default() }));
         Ok(Self { core: output::Encoder::json(compression, level)?, converters })
     }
 

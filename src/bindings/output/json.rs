@@ -4,7 +4,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
-use crate::bindings::cpython::utf8;
+use crate::bindings::cpython::{GilCell, utf8};
 use crate::output::Refusal;
 use crate::output::json::{self, Unfit};
 
@@ -17,6 +17,24 @@ pub struct Converters {
     pub as_row: Py<PyAny>,
     /// Gives an object of a common type, or the `bytes` of a number.
     pub simplified: Py<PyAny>,
+    pub keys: WrittenKeys,
+}
+
+/// Short keys as they were last written, by their objects' addresses. Rows mostly share those.
+pub struct WrittenKeys(GilCell<[Option<WrittenKey>; 256]>);
+
+struct WrittenKey {
+    /// Held, so that no other key can have its address.
+    key: Py<PyString>,
+    /// With its quotes and colon.
+    text: [u8; 32],
+    length: usize,
+}
+
+impl Default for WrittenKeys {
+    fn default() -> Self {
+        Self(GilCell::new([const { None }; 256]))
+    }
 }
 
 enum Fault {
@@ -55,7 +73,8 @@ impl Converters {
         scratch: &mut Vec<u8>,
         out: &mut Vec<u8>,
     ) -> PyResult<()> {
-        let mut line = Line { simplified: self.simplified.bind(record.py()), scratch, out };
+        let mut line =
+            Line { simplified: self.simplified.bind(record.py()), keys: &self.keys, scratch, out };
         let outcome = match record.cast_exact::<PyDict>() {
             Ok(row) => line.object(row, 0),
             Err(_) => {
@@ -79,6 +98,7 @@ fn call<'py>(
 
 struct Line<'a, 'py> {
     simplified: &'a Bound<'py, PyAny>,
+    keys: &'a WrittenKeys,
     scratch: &'a mut Vec<u8>,
     out: &'a mut Vec<u8>,
 }
@@ -131,6 +151,28 @@ impl<'py> Line<'_, 'py> {
         Ok(())
     }
 
+    #[inline(always)]
+    fn key(&mut self, key: &Bound<'py, PyString>) -> Result<(), Fault> {
+        let (slot, start) =
+            ((key.as_ptr() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56, self.out.len());
+        if let Some(written) = &self.keys.0.get(key.py())[slot as usize]
+            && written.key.is(key)
+        {
+            self.out.extend_from_slice(&written.text);
+            self.out.truncate(start + written.length);
+            return Ok(());
+        }
+        self.string(key)?;
+        self.out.push(b':');
+        let (mut text, length) = ([0; 32], self.out.len() - start);
+        if let Some(room) = text.get_mut(..length) {
+            room.copy_from_slice(&self.out[start..]);
+            self.keys.0.get(key.py())[slot as usize] =
+                Some(WrittenKey { key: key.clone().unbind(), text, length });
+        }
+        Ok(())
+    }
+
     #[cold]
     fn string_with_surrogates(&mut self, text: &Bound<'py, PyString>) -> PyResult<()> {
         let bytes = text.call_method1("encode", ("utf-8", "surrogatepass"))?;
@@ -173,8 +215,7 @@ impl<'py> Line<'_, 'py> {
                 return self.members(&dict, index, depth);
             };
             if index >= done {
-                self.string(key)?;
-                self.out.push(b':');
+                self.key(key)?;
                 self.value(&item, depth)
                     .map_err(|fault| fault.inside(|it| it.in_field(key.to_string_lossy())))?;
                 self.out.push(b',');
