@@ -39,7 +39,7 @@ def with_duckdb(path, columns):
     with duckdb.connect() as database:
         database.execute("SET enable_progress_bar = false")
         query = f"SELECT {columns} FROM read_ndjson($path)"
-        return database.execute(query, {"path": str(path)}).to_arrow_table()
+        return database.sql(query, params={"path": str(path)}).to_arrow_table()
 
 
 def with_orjson(path):
@@ -62,7 +62,7 @@ def json_table(run, kind):
 
 @cell("json-one-field/{kind}", kind=rows.SIZES)
 def json_one_field(run, kind):
-    path, target = json_lines(run, kind), 2.5 if kind == "events" else None  # of ten fields
+    path, target = json_lines(run, kind), 2.5
     only_id = pyarrow.json.ParseOptions(
         explicit_schema=pyarrow.schema({"id": pyarrow.int64()}), unexpected_field_behavior="ignore"
     )
