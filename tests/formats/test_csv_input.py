@@ -109,7 +109,7 @@ def test_files_are_matched_by_name(tmp_path):
         ('"a;x",b\n1,2\n', {}, {"a;x": "1", "b": "2"}),
         ('"a";"b\nc"\n1;2\n', {}, {"a": "1", "b\nc": "2"}),
         ("\n\nonly\n1\n", {}, {"only": "1"}),
-        (",a,,\n1,2,3,4\n", {}, {"": "1", "a": "2", "_c2": "3", "_c3": "4"}),
+        (",a,,\n1,2,,\n \t\n", {}, {"": "1", "a": "2", "_c2": "", "_c3": ""}),
         ("a,a,b\n1,2,3\n", {"columns": ["b"]}, {"b": "3"}),
     ],
 )
@@ -125,6 +125,8 @@ def test_headers(tmp_path, text, options, expected):
         ("Report,,\na,b,c\n1,2,3\n", "skip_lines="),
         ("Report, May\na,b,c\n1,2,3\n", "skip_lines="),
         ("name;price, EUR\nx;1,5\n", "separator="),
+        ("Who,,What,\na,b,c,d\n1,2,3,4\n", "skip_lines="),
+        ("Report\nMay\na,b\n1,2\n", "skip_lines="),
         ("a,a\n1,2\n", '"a" twice'),
         ("a," * 30_000 + "b\n", "20480"),
     ],

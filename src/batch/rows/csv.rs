@@ -184,7 +184,8 @@ impl CsvParser {
             return true;
         }
         draft.tokens.truncate(root);
-        row.is_empty() || draft.bad.add(self.what_is_wrong(row), start)
+        let is_padding = |byte: &u8| b" \t".contains(byte) && *byte != self.rows.dialect.separator;
+        row.iter().all(is_padding) || draft.bad.add(self.what_is_wrong(row), start)
     }
 
     #[cold]

@@ -156,17 +156,20 @@ impl Head<'_> {
     /// The separator, and the start of the rows, which is after any line that names it for Excel.
     fn separator(&self, start: usize) -> Option<Result<(u8, usize)>> {
         let given = self.layout.separator;
-        Some(self.first_rows(given.unwrap_or(b','), start, 1)?.and_then(|rows| {
+        Some(self.first_rows(given.unwrap_or(b','), start, ROWS_COMPARED)?.and_then(|rows| {
             let Some(first) = rows.first() else { return Ok((given.unwrap_or(b','), start)) };
             if let [b's', b'e', b'p', b'=', named @ 0..0x80] = first.text[..] {
                 return Ok((given.unwrap_or(named), first.range.end));
             }
-            let in_second = rows.get(1).map(|row| self.separators_in(row)).unwrap_or_default();
-            let cause = match (given, &self.separators_in(first)[..], &in_second[..]) {
+            // A single column's values may hold a separator, but hardly the first or most of them.
+            let later: Vec<_> = rows[1..].iter().map(|row| self.separators_in(row)).collect();
+            let is_most = 2 * later.iter().filter(|found| !found.is_empty()).count() > later.len();
+            let in_later = later.iter().take(if is_most { ROWS_COMPARED } else { 1 }).flatten().next();
+            let cause = match (given, &self.separators_in(first)[..], in_later) {
                 (Some(only), ..) | (None, &[only], _) => return Ok((only, start)),
-                (None, [], []) => return Ok((b',', start)),
-                (None, [], &[later, ..]) => format!(
-                    "the first line has no separator, but the next has {:?}; {TITLE}, or for one column pass separator=",
+                (None, [], None) => return Ok((b',', start)),
+                (None, [], Some(&later)) => format!(
+                    "the first line has no separator, but later ones have {:?}; {TITLE}, or for one column pass separator=",
                     char::from(later)
                 ),
                 (None, &[one, other, ..], _) => format!(
@@ -208,6 +211,17 @@ impl Head<'_> {
             return Err("a quote in the header is never closed".into());
         } else if width > 1 && names[1..].iter().all(String::is_empty) {
             return Err(format!("the first row names only one of its {width} columns; {TITLE}"));
+        }
+        let (mut unnamed_values, mut at) = (0, 0);
+        if let Some(row) = later.first() {
+            self.dialect(separator).split(&row.text, &mut Vec::new(), |value| {
+                unnamed_values +=
+                    usize::from(!value.is_empty() && names.get(at).is_some_and(String::is_empty));
+                at += 1;
+            });
+        }
+        if unnamed_values > 1 {
+            return Err(format!("several columns have no name; pass header=False, or {TITLE}"));
         }
         let mut seen = HashSet::new();
         for (at, name) in names.iter_mut().enumerate() {
