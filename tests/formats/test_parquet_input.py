@@ -203,7 +203,7 @@ def test_a_value_that_does_not_fit_the_schema_is_a_bad_record(tmp_path, stored, 
     fmt = Parquet(path, schema=schema)
     assert fmt.first() == (0, {"v": good[0]})
     for action in (fmt.collect, fmt.count, fmt.to_arrow):
-        with pytest.raises(mr.DecodeError, match="field 'v'") as raised:
+        with pytest.raises(mr.DecodeError, match=r"field 'v['.]") as raised:
             action()
         assert (raised.value.path, raised.value.offset) == (str(path), 1)
     fmt, records = Parquet(path, schema=schema, on_bad_record="skip"), [(0, good[0]), (2, good[1])]

@@ -13,10 +13,11 @@ from itertools import accumulate, chain
 from typing import Any
 
 from .._optional import is_instance
+from ..source.fitting import MisfitError, in_field
 from ..source.tables import pa
 from .rows import fields_of
-from .schemas import MOST_DIGITS, MisfitError, in_field
 
+_MOST_DIGITS = 38  # of a decimal that Spark, Polars and DuckDB read
 _ATOMS = frozenset(
     [type(None), str, bytes, bool, int, float, date, datetime, time, timedelta, Decimal]
 )
@@ -95,9 +96,9 @@ def _scalars(values: list[Any], kinds: set[type], families: set[str]) -> Any:
         if families != {"int"}:
             raise
         fits_64_bits = all(0 <= value < 2**64 for value in present)
-        array = pa.array(values, pa.uint64() if fits_64_bits else pa.decimal128(MOST_DIGITS))
+        array = pa.array(values, pa.uint64() if fits_64_bits else pa.decimal128(_MOST_DIGITS))
     if pa.types.is_decimal128(array.type):  # Leaves room for larger numbers in later rows.
-        return array.cast(pa.decimal128(MOST_DIGITS, array.type.scale))
+        return array.cast(pa.decimal128(_MOST_DIGITS, array.type.scale))
     return array
 
 

@@ -9,14 +9,15 @@ from threading import RLock
 from typing import Any
 
 from .._native import scheme
+from ..source.fitting import EXACT, WRITING, MisfitError, fitted
 from ..source.protocol import Source
 from ..source.tables import pa
+from ..source.widening import portable, widen
 from .arrow import arrow_batches
 from .columns import snapshot, table_of
 from .parquet_files import ParquetFiles, Settings
 from .partitions import Partitions
 from .rows import RowWriter, as_row
-from .schemas import MisfitError, common_schema, fitted
 from .table_spill import TableSpill, by_name
 from .writers import FileWriter
 
@@ -97,8 +98,7 @@ class ParquetWriter(RowWriter):
         numbered = batch.rename_columns(list(map(str, range(batch.num_columns))))
         if "_view" not in str(numbered.schema.types):
             return batch
-        table = fitted(pa.table(numbered), common_schema([numbered.schema]), is_stated=False)
-        return table.rename_columns(batch.schema.names).to_batches()[0]
+        return fitted(numbered, portable(numbered.schema)).rename_columns(batch.schema.names)
 
     @contextmanager
     def _step(self) -> Iterator[None]:
@@ -145,8 +145,9 @@ class ParquetWriter(RowWriter):
             return iter(())
         tables, names = zip(*self._held, strict=True)
         self._held, self._held_bytes = [], 0
-        schema, is_stated = self._opened(tables).schema, self._settings.schema is not None
-        table = pa.concat_tables([fitted(it, schema, is_stated) for it in tables])
+        schema = self._opened(tables).schema
+        rules = EXACT if self._settings.schema is None else WRITING
+        table = pa.concat_tables([fitted(it, schema, rules) for it in tables])
         if not self._has_names:
             return iter([("part", table)])
         return by_name(table, pa.chunked_array([chunk for it in names for chunk in it.chunks]))
@@ -156,7 +157,7 @@ class ParquetWriter(RowWriter):
         if self._parquet is None:
             schema = self._settings.schema
             if schema is None:
-                schema = common_schema([table.schema for table in tables])
+                schema = widen(*(portable(table.schema) for table in tables))
             if not len(schema):
                 raise MisfitError("Parquet cannot hold rows with no fields")
             ours = ", ".join(f"{field.name!r}: {field.type}" for field in schema)
@@ -183,7 +184,7 @@ class ParquetWriter(RowWriter):
                 if self._parquet:
                     self._parquet.end_file()
                 elif self._empty_schema is not None:
-                    text = common_schema([self._empty_schema]).serialize().hex().decode()
+                    text = portable(self._empty_schema).serialize().hex().decode()
                     self._files.committer.add_notes({_EMPTY: text})
             self._is_open = False
             self._spill.close()

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import reduce
 from typing import Any
 
 from . import tables
 from .chunks import chunked
-from .fitting import MisfitError, fitted, widest
+from .fitting import MisfitError, fitted
 from .tables import pa
+from .widening import widen
 
 
 def are_rows(columns: Sequence[str]) -> bool:
@@ -59,9 +59,9 @@ def widened(schemas: Iterable[Any], columns: Sequence[str]) -> Any:
     """A schema that holds the rows of them all."""
     schemas = [schema for schema in schemas if schema.names] or [pa.schema([])]
     if not has_paths(columns) or not schemas[0].names:
-        return reduce(widest, schemas)
+        return widen(*schemas)
     # One input's rows may have a field with the name that another gave to its paths.
-    fields = reduce(widest, (schema.remove(0) for schema in schemas))
+    fields = widen(*(schema.remove(0) for schema in schemas))
     return fields.insert(0, pa.field(path_name(fields.names), pa.string()))
 
 
@@ -69,27 +69,12 @@ def conformed(rows: Any, schema: Any, columns: Sequence[str]) -> Any:
     """A `RecordBatch` with exactly this schema, which must leave out none of its fields."""
     if rows.schema == schema:
         return rows
+    if has_paths(columns):
+        rows = rows.rename_columns([schema.names[0], *rows.schema.names[1:]])
     try:
-        wide = widened([schema, rows.schema], columns)
-        if unknown := _leaves(wide) - _leaves(schema):
-            raise MisfitError(f"field {'.'.join(min(unknown))!r} is not among them")
-        if has_paths(columns):
-            rows = rows.rename_columns([schema.names[0], *rows.schema.names[1:]])
         return fitted(rows, schema)
     except MisfitError as error:
         raise TypeError(f"rows do not fit the types found so far: {error}; pass schema=") from None
-
-
-def _leaves(fields: Iterable[Any]) -> set[tuple[str, ...]]:
-    """The names that lead to each field, however deep."""
-    names = set()
-    for field in fields:
-        kind = field.type
-        while kind.num_fields and not pa.types.is_struct(kind):
-            kind = kind.field(0).type
-        inner = _leaves(kind) if kind.num_fields else ()
-        names |= {(field.name,), *((field.name, *it) for it in inner)}
-    return names
 
 
 def concatenated(parts: Iterable[Any], columns: Sequence[str]) -> Any:

@@ -8,6 +8,8 @@ from typing import Any
 
 from .._optional import LazyModule
 from .chunks import chunks
+from .fitting import MisfitError, fitted
+from .widening import widen
 
 pa = LazyModule("pyarrow", "arrow")
 
@@ -37,45 +39,12 @@ def _is_open(kind: Any) -> bool:
     return pa.types.is_null(kind) or any(map(_is_open, children))
 
 
-def widen(*schemas: Any) -> Any:
-    """The narrowest schema that holds the data of them all."""
-    try:
-        return pa.unify_schemas(schemas, promote_options="permissive")
-    except pa.ArrowException as error:
-        raise TypeError(f"an Arrow column has one type, and these records mix: {error}") from None
-
-
 def conform(table: Any, schema: Any) -> Any:
-    """Casts to `schema`, refusing where Arrow would quietly drop a field or stringify a number."""
-    if table.schema == schema:
-        return table
-    for name, found, wanted in zip(schema.names, table.schema.types, schema.types, strict=True):
-        if not _fits(found, wanted):
-            raise TypeError(
-                f"column {name!r} began as {wanted}, but later records hold {found}: "
-                "give every record the same types"
-            )
     try:
-        if not any(map(pa.types.is_nested, schema.types)):
-            return table.cast(schema)
-        return pa.Table.from_pylist(table.to_pylist(), schema)
-    except pa.ArrowInvalid as error:
-        raise TypeError(f"later records do not fit the first records' types: {error}") from None
-
-
-def _fits(found: Any, wanted: Any) -> bool:
-    types = pa.types
-    if types.is_struct(found) and types.is_struct(wanted):
-        fields = {field.name: field.type for field in wanted}
-        return all(f.name in fields and _fits(f.type, fields[f.name]) for f in found)
-    if types.is_list(found) and types.is_list(wanted):
-        return _fits(found.value_type, wanted.value_type)
-    if types.is_integer(found):
-        return bool(types.is_integer(wanted) or types.is_floating(wanted))
-    if types.is_binary(found):
-        return bool(types.is_binary(wanted) or types.is_fixed_size_binary(wanted))
-    families = (types.is_floating, types.is_decimal, types.is_timestamp)
-    return found in (wanted, pa.null()) or any(f(found) and f(wanted) for f in families)
+        return fitted(table, schema)
+    except MisfitError as error:
+        cause = f"later records do not fit the first records' types: {error}"
+        raise TypeError(f"{cause}; give every record the same types") from None
 
 
 def table_of(records: Sequence[Any], columns: Sequence[str]) -> Any:

@@ -15,7 +15,8 @@ from ..source.fingerprint import digest
 from ..source.parted import PartedSource
 from ..source.parts import Cursor, Part, discard
 from ..source.protocol import Source
-from ..source.tables import pa, struct_names, widen
+from ..source.tables import pa, struct_names
+from ..source.widening import widen
 from .runs import open_runs
 
 # Rows are made ahead, since the native join has a position only between two calls.

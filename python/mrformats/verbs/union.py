@@ -16,7 +16,8 @@ from ..source.parted import PartedSource
 from ..source.parts import Cursor, Part, PartialSplit, SplitPart, discard
 from ..source.protocol import KEY_VALUE, RecordReader, Source
 from ..source.state import resumed
-from ..source.tables import inferred_schema, widen
+from ..source.tables import inferred_schema
+from ..source.widening import widen
 from .mapping import MappedCursor, Mapper, cloudpickle
 from .with_path import with_path
 

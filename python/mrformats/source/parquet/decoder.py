@@ -11,7 +11,7 @@ from typing import Any
 
 from ..._native import Files, FileSplit
 from ...errors import CorruptInputError, DecodeError
-from ..fitting import MisfitError, fitted
+from ..fitting import READING, MisfitError, fitted
 from ..tables import pa
 from .batch import ArrowBatch, constant
 from .file import ParquetFile
@@ -105,7 +105,7 @@ class Decoder:
                     return
 
     def _good(self, batch: ArrowBatch, skipped: Skipped) -> Iterator[ArrowBatch]:
-        typed = partial(fitted, schema=self.schema, is_asked=True)
+        typed = partial(fitted, schema=self.schema, rules=READING)
         if not self.skips_records:
             yield from [batch] if self.schema is None else raising(batch, typed)
             return
@@ -130,7 +130,7 @@ def _validated(rows: Any) -> Any:
     try:
         pa.concat_batches([rows]).validate(full=True)  # A copy has no values but its own.
     except pa.ArrowInvalid as error:
-        raise MisfitError(error) from None
+        raise MisfitError(str(error)) from None
     return rows
 
 

@@ -15,13 +15,14 @@ from ..._native import FileSplit
 from ...errors import InputError
 from ...options.names import hint
 from ..fingerprint import digest
-from ..fitting import MisfitError, fitted, widest
+from ..fitting import MisfitError, fitted
 from ..parted import PartedSource, Selection
 from ..parts import Part
 from ..protocol import Source
 from ..row_tables import has_paths, path_name
 from ..state import Origin, Share
 from ..tables import pa
+from ..widening import widen
 from .batch import ArrowBatch
 from .decoder import Decoder, Skipped, cut_at_groups, raising
 from .index import ParquetIndex, counts_of, spans_of
@@ -66,8 +67,8 @@ class _OverFileParts(PartedSource):
             yield from self._in_arrow(self.decoder.read(part.split, part.rows_of, skipped))
 
     def _in_arrow(self, batches: Iterable[ArrowBatch]) -> Iterator[Any]:
-        widen = partial(fitted, schema=self.row_schema())
-        return (piece.record_batch() for batch in batches for piece in raising(batch, widen))
+        fit = partial(fitted, schema=self.row_schema())
+        return (piece.record_batch() for batch in batches for piece in raising(batch, fit))
 
     def table(self) -> Any:
         decoder, parts, schema = self.decoder, self._file_parts(), self.schema()
@@ -178,7 +179,7 @@ class ParquetSource(_OverFileParts):
             if file:
                 own = self.decoder.own_schema(file, part.split)
                 try:
-                    schema = own if schema is None else widest(schema, own)
+                    schema = own if schema is None else widen(schema, own)
                 except MisfitError as error:
                     cause = f"{file.path} differs from the files before it in {error}"
                     raise TypeError(f"{cause}; pass schema= or columns=") from None
