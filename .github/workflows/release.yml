@@ -15,7 +15,7 @@ jobs:
       fail-fast: false
       matrix:
         system: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, windows-latest]
-        python: ["3.10", "3.11", "3.12", "3.13", "3.14"]
+        python: ["3.15"]
     runs-on: ${{ matrix.system }}
     steps:
       - uses: actions/checkout@v5

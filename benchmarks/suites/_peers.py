@@ -28,7 +28,7 @@ def last_line(path, opener=open, encoding="utf-8"):
 
 def check_start(ours, theirs):
     """A timed loop returns only its last record, so this compares the first ones in full."""
-    if not all(islice(map(operator.eq, ours, theirs), 200_000)):
+    if not all(islice(map(operator.eq, ours, theirs, strict=False), 200_000)):
         raise AssertionError("our records differ from the peer's")
 
 

@@ -1,6 +1,5 @@
 """Hadoop's input and output formats for Python, with no JVM."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ._native import SPLIT_SLOP as SPLIT_SLOP
@@ -34,53 +33,41 @@ from .output_format import OutputFormat as OutputFormat
 from .source.batch import Batch as Batch
 from .source.protocol import RecordReader as RecordReader
 
-if TYPE_CHECKING:
-    from .formats.combined import CompositeInputFormat as CompositeInputFormat
-    from .formats.combined import MultipleInputs as MultipleInputs
-    from .formats.db import DBInputFormat as DBInputFormat
-    from .formats.db import DBOutputFormat as DBOutputFormat
-    from .formats.db import DBSplit as DBSplit
-    from .formats.file_outputs import FileOutputFormat as FileOutputFormat
-    from .formats.file_outputs import MultipleOutputs as MultipleOutputs
-    from .formats.file_outputs import SequenceFileOutputFormat as SequenceFileOutputFormat
-    from .formats.file_outputs import TextOutputFormat as TextOutputFormat
-    from .formats.hbase import TableInputFormat as TableInputFormat
-    from .formats.hbase import TableOutputFormat as TableOutputFormat
-    from .formats.hbase import TableSplit as TableSplit
-    from .formats.parquet_output import ParquetOutputFormat as ParquetOutputFormat
-    from .formats.row_outputs import JsonOutputFormat as JsonOutputFormat
-    from .wordcount import WordCounts as WordCounts
-    from .wordcount import word_count as word_count
-else:
-    # Modules that load on first use: together they take as long as `import numpy`.
-    _LAZY = {
-        ".formats.combined": "CompositeInputFormat MultipleInputs",
-        ".formats.db": "DBInputFormat DBOutputFormat DBSplit",
-        ".formats.file_outputs": "FileOutputFormat MultipleOutputs SequenceFileOutputFormat"
-        " TextOutputFormat",
-        ".formats.hbase": "TableInputFormat TableOutputFormat TableSplit",
-        ".formats.parquet_output": "ParquetOutputFormat",
-        ".formats.row_outputs": "JsonOutputFormat",
-        ".wordcount": "WordCounts word_count",
-    }
-    _MODULES = {name: module for module, names in _LAZY.items() for name in names.split()}
-    _EAGER = [name for name in globals() if name[0].isupper() and name != "TYPE_CHECKING"]
-    __all__ = [*_EAGER, *_MODULES, "compute_split_size", "plan_splits"]
+# Together these take as long to load as NumPy does.
+lazy from .formats.combined import CompositeInputFormat as CompositeInputFormat
+lazy from .formats.combined import MultipleInputs as MultipleInputs
+lazy from .formats.db import DBInputFormat as DBInputFormat
+lazy from .formats.db import DBOutputFormat as DBOutputFormat
+lazy from .formats.db import DBSplit as DBSplit
+lazy from .formats.file_outputs import FileOutputFormat as FileOutputFormat
+lazy from .formats.file_outputs import MultipleOutputs as MultipleOutputs
+lazy from .formats.file_outputs import SequenceFileOutputFormat as SequenceFileOutputFormat
+lazy from .formats.file_outputs import TextOutputFormat as TextOutputFormat
+lazy from .formats.hbase import TableInputFormat as TableInputFormat
+lazy from .formats.hbase import TableOutputFormat as TableOutputFormat
+lazy from .formats.hbase import TableSplit as TableSplit
+lazy from .formats.parquet_output import ParquetOutputFormat as ParquetOutputFormat
+lazy from .formats.row_outputs import JsonOutputFormat as JsonOutputFormat
+lazy from .wordcount import WordCounts as WordCounts
+lazy from .wordcount import word_count as word_count
 
-    _ELSEWHERE = {
-        "textFile": "TextInputFormat",
-        "wholeTextFiles": "WholeFileInputFormat",
-        "binaryFiles": "WholeFileInputFormat",
-        "sequenceFile": "SequenceFileInputFormat",
-        "binaryRecords": "FixedLengthInputFormat",
-        "RecordDataset": "mrformats.torch.RecordDataset",
-    }
+_ELSEWHERE = {
+    "textFile": "TextInputFormat",
+    "wholeTextFiles": "WholeFileInputFormat",
+    "binaryFiles": "WholeFileInputFormat",
+    "sequenceFile": "SequenceFileInputFormat",
+    "binaryRecords": "FixedLengthInputFormat",
+    "RecordDataset": "mrformats.torch.RecordDataset",
+}
+
+
+if not TYPE_CHECKING:
+    __all__ = [name for name in globals() if name[0].isupper() and name != "TYPE_CHECKING"]
+    __all__ += ["compute_split_size", "plan_splits", "word_count"]
 
     def __getattr__(name):
-        if name not in _MODULES:
-            near = _hint(name, __all__, _ELSEWHERE) if name[0] != "_" else ""
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}{near}")
-        return getattr(import_module(_MODULES[name], __name__), name)
+        near = _hint(name, __all__, _ELSEWHERE) if name[0] != "_" else ""
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}{near}")
 
     def __dir__():
         return __all__

@@ -1,7 +1,5 @@
 """What the core needs from Python's codecs, so that every name means what it does in Python."""
 
-from __future__ import annotations
-
 import codecs
 from collections.abc import Callable
 from functools import cache

@@ -1,8 +1,6 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from os import PathLike
-from typing import Any, BinaryIO, TypeAlias, final, type_check_only
-
-from typing_extensions import Self, disjoint_base
+from typing import Any, BinaryIO, Self, disjoint_base, final, type_check_only
 
 __version__: str
 
@@ -93,9 +91,9 @@ class Storage:
 
 SPLIT_SLOP: float
 
-_Size: TypeAlias = int | str
-_Path: TypeAlias = str | bytes | PathLike[str] | PathLike[bytes]
-_Paths: TypeAlias = _Path | Iterable[_Path]
+type _Size = int | str
+type _Path = str | bytes | PathLike[str] | PathLike[bytes]
+type _Paths = _Path | Iterable[_Path]
 
 def compute_split_size(block_size: _Size, min_size: _Size, max_size: _Size | None) -> int: ...
 def plan_splits(length: _Size, split_size: _Size) -> list[tuple[int, int]]: ...

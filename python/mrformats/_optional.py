@@ -1,4 +1,4 @@
-"""Packages that are loaded on first use: those of an extra, and those that are slow to import."""
+"""The packages of extras, which are loaded on first use and may be missing."""
 
 import sys
 from importlib import import_module
@@ -16,16 +16,15 @@ def require(module: str, extra: str) -> Any:
 
 
 class LazyModule:
-    """Stands for a module, which is imported when one of its names is first asked for."""
+    """As `lazy import`, but if the module is missing its error names the extra."""
 
-    def __init__(self, module: str, extra: str | None = None) -> None:
+    def __init__(self, module: str, extra: str) -> None:
         self._module, self._extra = module, extra
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):  # `pickle` and `inspect` probe for these.
             raise AttributeError(name)
-        module = require(self._module, self._extra) if self._extra else import_module(self._module)
-        return getattr(module, name)
+        return getattr(require(self._module, self._extra), name)
 
 
 def is_instance(value: object, module: str, name: str) -> bool:

@@ -1,13 +1,11 @@
 """Arrow's dates and times as Python's. Where those would drop nanoseconds, NumPy's stand in."""
 
-from datetime import date, datetime, time, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from ._optional import LazyModule
-
-numpy = LazyModule("numpy")
+lazy import numpy
 
 _EPOCH = datetime(1970, 1, 1)
 
@@ -27,11 +25,11 @@ def datetime_of(count: int, nanoseconds_each: int, zone: str | None) -> datetime
     if rest:
         return numpy.datetime64(count, "ns")
     moment = _EPOCH + timedelta(microseconds=microseconds)
-    return moment if zone is None else moment.replace(tzinfo=timezone.utc).astimezone(_zone(zone))
+    return moment if zone is None else moment.replace(tzinfo=UTC).astimezone(_zone(zone))
 
 
 @cache
 def _zone(name: str) -> tzinfo | None:
     if name == "UTC":
-        return timezone.utc
+        return UTC
     return datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)

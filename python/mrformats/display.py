@@ -1,7 +1,5 @@
 """How a format looks in a notebook: its files as bars cut into splits, and a few records."""
 
-from __future__ import annotations
-
 import os
 import reprlib
 import warnings
@@ -53,7 +51,7 @@ def _files(source: Source, listed: Files, chosen: dict[str, Any]) -> str:
     pieces: dict[str, list[_Piece]] = defaultdict(list)
     try:
         splits = source.splits() if _is_cheap_to_plan(listed.options, len(files), size) else None
-    except (InputError, OSError):
+    except InputError, OSError:
         splits = None
     facts.append("splits not planned yet" if splits is None else _counted(len(splits), "split"))
     for number, split in enumerate(splits or ()):

@@ -1,7 +1,5 @@
 """What bad input raises."""
 
-from __future__ import annotations
-
 
 class InputError(Exception):
     """Input that cannot be read: `path` is the file and `offset` the record's byte, if known."""

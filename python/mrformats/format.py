@@ -1,11 +1,10 @@
 """`InputFormat`: the public face of a source."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from os import PathLike
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self
+lazy from concurrent.futures import Executor
 
 from ._optional import require
 from .display import plain_html
@@ -22,13 +21,6 @@ from .source.index import RecordIndex
 from .source.keyed import KeyedSource
 from .source.protocol import HasSource, RecordReader, Source
 from .verbs.with_path import with_path
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
-    from typing_extensions import Self
-
-Result = TypeVar("Result")
 
 _HADOOP_METHODS = {
     "getSplits": "get_splits",
@@ -135,7 +127,7 @@ class InputFormat(HasSource):
         """A format whose records are `(path, key, value)`."""
         return self._derived(with_path(self._chosen_source()), "with_path()")
 
-    def map_splits(
+    def map_splits[Result](
         self,
         fn: Callable[[RecordReader], Result],
         *,

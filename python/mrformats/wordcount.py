@@ -1,7 +1,5 @@
 """Word count: Hadoop's first example, as a driver over a native kernel."""
 
-from __future__ import annotations
-
 import operator
 import os
 from collections.abc import ItemsView, Iterable, Iterator, Mapping

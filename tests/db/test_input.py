@@ -305,7 +305,7 @@ POSTGRES_VALUES = [
     (
         "'2027-01-01 02:00+02'::timestamptz",
         pa.timestamp("us", "UTC"),
-        dt.datetime(2027, 1, 1, tzinfo=dt.timezone.utc),
+        dt.datetime(2027, 1, 1, tzinfo=dt.UTC),
     ),
     ("'2 days'::interval", pa.duration("us"), dt.timedelta(2)),
     ("'{\"a\": null}'::jsonb", pa.string(), '{"a": null}'),

@@ -1,6 +1,6 @@
 """Arrow data takes another schema, or a wider one, with no value changed."""
 
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -30,7 +30,7 @@ MIDNIGHT = datetime(2027, 1, 4)
         ([{"a": 1, "b": 2}], pa.list_(pa.struct({"a": pa.int8()})), "reading"),
         (1, pa.string(), ""),
         (1e300, pa.float32(), ""),
-        (MIDNIGHT.replace(tzinfo=timezone.utc), pa.timestamp("us"), ""),
+        (MIDNIGHT.replace(tzinfo=UTC), pa.timestamp("us"), ""),
         ([None], pa.list_(pa.field("item", pa.int8(), nullable=False)), ""),
     ],
     ids=str,

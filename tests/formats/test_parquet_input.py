@@ -269,7 +269,7 @@ def test_random_damage_is_reported_as_bad_input(tmp_path):
         try:
             fmt = Parquet(tmp_path / "t", max_split_size=900)
             assert [record for part in by_splits(fmt) for record in part] == fmt.collect()
-        except (mr.CorruptInputError, mr.DecodeError):
+        except mr.CorruptInputError, mr.DecodeError:
             refused += 1
     assert refused > 10
 

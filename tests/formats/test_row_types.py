@@ -1,7 +1,7 @@
 """The types of JSON and CSV rows: inferred and widened, or given by a schema."""
 
 import json
-from datetime import date, datetime, time, timezone
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import polars as pl
@@ -99,7 +99,7 @@ SCALARS = [
     (
         pa.timestamp("us", "Europe/Paris"),
         '"2027-01-04T13:00:00.5+01:00"',
-        NOON.replace(tzinfo=timezone.utc),
+        NOON.replace(tzinfo=UTC),
         '"2027-01-04T13:00:00"',
     ),
     (pa.binary(2), '"é"', "é".encode(), '"e"'),

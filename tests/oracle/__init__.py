@@ -7,8 +7,6 @@ Needs a JDK 17+ on PATH and pyspark installed (only its jars are used).
         r.ranges, r.records, r.error
 """
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -7,7 +7,7 @@ import os
 import random
 import uuid
 from collections import OrderedDict, namedtuple
-from datetime import date, datetime, time, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from types import MappingProxyType
 
@@ -161,7 +161,7 @@ COLUMNS = [
     (pa.date64(), [date(1969, 12, 31), None, date(2027, 1, 4)]),
     (pa.time32("ms"), [time(1, 2, 3, 4000), None, time()]),
     (pa.timestamp("ns"), [datetime(1969, 1, 4, 1, 2, 3, 4), None, datetime(2027, 1, 4)]),
-    (pa.timestamp("s", "UTC"), [datetime(2027, 1, 4, tzinfo=timezone.utc), None, None]),
+    (pa.timestamp("s", "UTC"), [datetime(2027, 1, 4, tzinfo=UTC), None, None]),
     (pa.duration("us"), [timedelta(days=-1, microseconds=5), None, timedelta()]),
     (pa.decimal128(30, 2), [Decimal("-0.05"), None, Decimal("1234567890123456789012.50")]),
     (pa.large_list(pa.list_(pa.int8())), [[[1], None, []], None, []]),

@@ -2,7 +2,7 @@
 
 import io
 import os
-from datetime import date, datetime, timezone
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import duckdb
@@ -68,7 +68,7 @@ def test_later_rows_must_fit(written, monkeypatch, early, late, read):
         ["a", b"b"],
         [1, "1"],
         [date(2027, 1, 4), datetime(2027, 1, 4, 5)],
-        [datetime(2027, 1, 4), datetime(2027, 1, 4, tzinfo=timezone.utc)],
+        [datetime(2027, 1, 4), datetime(2027, 1, 4, tzinfo=UTC)],
         [2**53 + 1, 0.5],
         [Decimal("0.1"), 0.1],
         [{1}, {2}],

@@ -187,13 +187,11 @@ for _ in range(1000):
 
 
 @pytest.mark.skipif(
-    sys.version_info >= (3, 15) or bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
+    sys.version_info >= (3, 16) or bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
     reason="this interpreter always gets the safe objects",
 )
 @pytest.mark.parametrize("letter", ["a", "中"])
 def test_tuples_offsets_and_strings_are_reused_unless_safe_objects_are_asked_for(tmp_path, letter):
-    if letter == "中" and sys.platform == "win32" and sys.version_info < (3, 12):
-        pytest.skip("such a string is its own wstr, and is never reused")
     (tmp_path / "lines").write_bytes(f"{letter * 20}\n".encode() * 1000)
 
     def distinct_objects(safe):

@@ -215,12 +215,10 @@ def test_the_interpreter_exits_while_workers_decode_in_python(tmp_path):
 
 def test_arrow_streams_work_after_a_sub_interpreter_has_existed(path):
     pytest.importorskip("pyarrow")
-    pytest.importorskip("_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters")
     code = """
-    import importlib, pyarrow as pa
-    name = "_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters"
-    interpreters = importlib.import_module(name)
-    interpreters.destroy(interpreters.create())
+    import pyarrow as pa
+    from concurrent import interpreters
+    interpreters.create().close()
     print(pa.table(mr.TextInputFormat(sys.argv[1])).num_rows)
     """
     assert run_python(code, path) == str(LINES)

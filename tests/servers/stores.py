@@ -79,7 +79,7 @@ def minio():
     def ready():
         try:
             return bool(_open(f"http://127.0.0.1:{port}/minio/health/cluster", timeout=5))
-        except (URLError, OSError):
+        except URLError, OSError:
             return False
 
     # MinIO syncs every write, which on a disk is most of a small request's time.

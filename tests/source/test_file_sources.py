@@ -264,7 +264,7 @@ def test_a_damaged_index_gives_the_right_records_or_an_error(tmp_path):
         path.write_bytes(rng.choice([flipped, sound[:at]]))
         try:
             found = fmt.index(path)[:]
-        except (mr.CorruptInputError, FileExistsError):
+        except mr.CorruptInputError, FileExistsError:
             continue
         assert found == records
 

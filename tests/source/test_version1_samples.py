@@ -40,10 +40,10 @@ def is_untouched(name):
 
 @pytest.mark.parametrize("name", READERS)
 def test_a_reader_resumes(name):
-    if name == "function mapper" and sys.version_info[:2] != (3, 11):
-        pytest.skip("a function's fingerprint covers its bytecode, which is CPython 3.11's here")
     (make, taken), state = READERS[name], SAMPLES[name]["state"]
     reader = iter(make())
+    if name == "function mapper":  # The changelog's step for a state from an older Python.
+        state = state | {key: reader.state_dict()[key] for key in ("version", "origin")}
     reader.load_state_dict(state)
     rest = list(reader)
     assert rest and rest == make().collect()[taken:]

@@ -1,7 +1,5 @@
 """What each command does."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys
@@ -9,7 +7,8 @@ from base64 import b64encode
 from functools import partial
 from typing import Any, BinaryIO
 
-from .._optional import LazyModule
+lazy import tqdm
+
 from ..errors import InputError
 from ..formats.file_outputs import TextOutputFormat
 from ..formats.files import SequenceFileInputFormat, TextInputFormat
@@ -19,8 +18,6 @@ from ..options.registry import INPUTS
 from ..source.protocol import RecordReader, source_of
 from ..wordcount import word_count
 from .grammar import OPTIONS, flag
-
-tqdm = LazyModule("tqdm")
 
 Arguments = dict[str, Any]  # only those that were given
 
@@ -128,6 +125,6 @@ def _implied_format(paths: list[str], keys: dict[str, str], options: dict[str, A
     try:
         source = SequenceFileInputFormat.from_conf(paths, keys, **listing)
         is_sequence = not source._listed_files.is_stream and source.header()
-    except (InputError, ValueError):
+    except InputError, ValueError:
         is_sequence = False
     return SequenceFileInputFormat if is_sequence else TextInputFormat

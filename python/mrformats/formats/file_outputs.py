@@ -1,11 +1,9 @@
 """The formats that write a folder of part files."""
 
-from __future__ import annotations
-
 import operator
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO, Self, Unpack
 
 from .._native import Encoder, PartWriter, resolve_output
 from ..options import hadoop
@@ -16,9 +14,6 @@ from ..output.committer import FileOutputCommitter
 from ..output.stores import committer_class
 from ..output.writers import CustomWriter, FileWriter
 from ..output_format import OutputFormat
-
-if TYPE_CHECKING:
-    from typing_extensions import Self, Unpack
 
 Path = str | os.PathLike[str]
 

@@ -1,10 +1,8 @@
 """The formats that read files."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from os import PathLike
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Self, Unpack
 
 from .._native import FileFormat, Files, FileSplit
 from ..display import files_html
@@ -16,12 +14,8 @@ from ..source.files import FileSource
 from ..source.protocol import RecordReader, Source
 from .own_reader import own_reader
 
-if TYPE_CHECKING:
-    from typing_extensions import Self, Unpack
-
 Path = str | bytes | PathLike[str] | PathLike[bytes]
 Paths = Path | Iterable[Path]
-Format = TypeVar("Format", bound="FileInputFormat")
 
 
 @INPUTS.declare("", declared.FileOptions)
@@ -119,7 +113,7 @@ class FileInputFormat(InputFormat, FileFormat):
         return _restore, arguments, vars(self) or None
 
 
-def _restore(
+def _restore[Format: "FileInputFormat"](
     cls: type[Format], files: Files, attributes: dict[str, Any], planned: Files | None = None
 ) -> Format:
     restored = cls.__new__(cls)

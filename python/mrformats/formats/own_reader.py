@@ -5,8 +5,6 @@ stop at a compressed file's stored size. Where the code does not tell, files are
 measured, which is right for both.
 """
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import Any, NamedTuple
 

@@ -1,11 +1,9 @@
 """The format that reads Parquet."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self, Unpack
 
 from .._native import Files
 from ..options import declared
@@ -15,9 +13,6 @@ from ..source.parquet.source import ParquetSource, no_column
 from ..source.protocol import Source
 from ..source.tables import pa
 from .files import Paths, _BuiltIn
-
-if TYPE_CHECKING:
-    from typing_extensions import Self, Unpack
 
 
 @INPUTS.declare("parquet", declared.RowOptions)

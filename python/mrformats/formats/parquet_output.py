@@ -1,9 +1,7 @@
 """`ParquetOutputFormat`: pyarrow encodes, over our stores and committers."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 from .._native import Encoder
 from ..options.declared import ParquetOutputOptions
@@ -14,9 +12,6 @@ from ..output.parquet_files import ParquetFiles, Settings
 from ..source.tables import pa
 from .file_outputs import Path
 from .row_outputs import RowOutputFormat
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 _CODECS = ("snappy", "zstd", "gzip", "lz4", "brotli")
 # Writes the one part of a job with no rows. No engine numbers a task so high.

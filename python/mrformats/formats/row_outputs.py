@@ -1,9 +1,7 @@
 """The formats that write rows."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 from .._native import Encoder
 from ..options.declared import RowOutputOptions
@@ -14,9 +12,6 @@ from ..output.json_lines import JsonWriter, simplified
 from ..output.partitions import Partitions
 from ..output.rows import as_document
 from .file_outputs import FileOutputFormat, Path
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 
 class RowOutputFormat(FileOutputFormat):

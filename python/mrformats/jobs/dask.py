@@ -1,7 +1,5 @@
 """Our splits and committers on Dask, which does the scheduling and moves the data."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial

@@ -1,19 +1,17 @@
 """`map_splits`: a function run over each split, on an executor."""
 
-from __future__ import annotations
-
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
-from .._optional import LazyModule, is_instance
+lazy import cloudpickle
+
+from .._optional import is_instance
 from ..source.protocol import RecordReader, Source
 from .progress import progress_bar
 from .workers import Surroundings, pool
-
-cloudpickle = LazyModule("cloudpickle")
 
 Function = Callable[[RecordReader], Any]
 

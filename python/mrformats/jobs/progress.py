@@ -4,9 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .._optional import LazyModule
-
-tqdm = LazyModule("tqdm.auto")
+lazy from tqdm import auto as tqdm
 
 
 @contextmanager

@@ -1,7 +1,5 @@
 """Our splits and committers on Spark, which does the scheduling and the shuffle."""
 
-from __future__ import annotations
-
 import os
 import pickle
 from collections.abc import Iterable, Iterator
@@ -9,12 +7,13 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
+lazy import cloudpickle
+
 from .._optional import LazyModule, is_instance, require
 from ..output.base import Output, run_task
 from ..source.protocol import Source
 from .engine import Engine, MapReduce
 
-cloudpickle = LazyModule("cloudpickle")
 pa = LazyModule("pyarrow", "spark")
 pyspark = LazyModule("pyspark", "spark")
 datasource = LazyModule("pyspark.sql.datasource", "spark")

@@ -8,9 +8,7 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from .._optional import LazyModule
-
-loky = LazyModule("loky")
+lazy import loky
 
 _IDLE_SECONDS = 60
 
@@ -66,7 +64,7 @@ class Surroundings(NamedTuple):
     variables: dict[str, str]
 
     @classmethod
-    def here(cls) -> "Surroundings":
+    def here(cls) -> Surroundings:
         return cls(os.getcwd(), list(sys.path), dict(os.environ))
 
     def adopt(self) -> None:

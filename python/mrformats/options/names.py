@@ -3,10 +3,7 @@
 import re
 from collections.abc import Iterable
 from typing import Any
-
-from .._optional import LazyModule
-
-difflib = LazyModule("difflib")
+lazy import difflib
 
 
 def plain(name: str) -> str:

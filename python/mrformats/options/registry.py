@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from inspect import Parameter, Signature, cleandoc
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from .declared import REQUIRED, options_in
 from .names import hint, plain
-
-Class = TypeVar("Class", bound=type)
 
 
 class Declaration(NamedTuple):
@@ -35,7 +33,9 @@ class Registry(dict[str, Any]):
     def __init__(self, first_argument: str, meaning: str) -> None:
         self._first = first_argument, meaning
 
-    def declare(self, name: str, options: type, implied_by: str = "") -> Callable[[Class], Class]:
+    def declare[Class: type](
+        self, name: str, options: type, implied_by: str = ""
+    ) -> Callable[[Class], Class]:
         """Registers a class, and gives it what `help()` and a notebook show of its options."""
 
         def register(cls: Any) -> Any:

@@ -1,20 +1,13 @@
 """The output protocol, and the one way in which every job and task runs it."""
 
-from __future__ import annotations
-
 import copy
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Self
 
 from .arrow import arrow_rows, arrow_stream
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
-
-Format = TypeVar("Format", bound="Output")
 
 
 class RecordWriter(ABC):
@@ -109,7 +102,7 @@ class Output(ABC):
 
 
 @contextmanager
-def running_job(output: Format) -> Iterator[Format]:
+def running_job[Format: "Output"](output: Format) -> Iterator[Format]:
     """Set up a new job and give its format. It commits at the end, or aborts on an exception."""
     job = output._for_new_job()
     job.check_output_specs()

@@ -3,8 +3,6 @@
 pyarrow's own conversions drop unknown fields, take `True` for 1.0, and cut a datetime to a date.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal

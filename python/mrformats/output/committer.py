@@ -1,7 +1,5 @@
 """What a store must provide for files to appear whole or not at all."""
 
-from __future__ import annotations
-
 import errno
 import os
 import re

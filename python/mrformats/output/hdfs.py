@@ -12,8 +12,6 @@ A job works in a hidden sibling of its output:
 HDFS cannot tell a dead job from a slow one, so the first job to commit ends all the others.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
@@ -159,7 +157,7 @@ class HdfsCommitter(RemoteCommitter):
     def _starting_with(self, prefix: str) -> list[str]:
         try:
             entries = self._store.children(prefix.rpartition("/")[0])
-        except (FileNotFoundError, PermissionError):
+        except FileNotFoundError, PermissionError:
             return []
         return [path for path, _, _ in entries if path.startswith(prefix)]
 

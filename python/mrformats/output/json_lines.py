@@ -1,7 +1,5 @@
 """Writing JSON Lines. The core encodes the common types, and the others become those here."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterable, Mapping
 from datetime import date, time, timedelta

@@ -8,8 +8,6 @@ The holder keeps writing `TOKEN.beat`. A contender that sees no new beat for a w
 lease by removing `TOKEN.held`. It goes by its own clock, so machines need not agree on the time.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import threading

@@ -13,8 +13,6 @@ A job works in a hidden sibling of its output:
 Jobs never wait for each other. The lock only tells a later job whose leftovers it may clear.
 """
 
-from __future__ import annotations
-
 import errno
 import hashlib
 import os
@@ -178,7 +176,7 @@ class LocalCommitter(FileOutputCommitter):
                     break
                 if os.path.samestat(found, target.lstat()):
                     raise self._exists_error()
-            except (FileNotFoundError, NotADirectoryError):
+            except FileNotFoundError, NotADirectoryError:
                 return
         if os.path.ismount(target):
             cause = "a mount point cannot be replaced; write to a folder inside it"
@@ -241,7 +239,7 @@ def _is_dead(staging: Path) -> bool:
 def _children(folder: Path, prefix: str) -> list[Path]:
     try:
         return [folder / name for name in os.listdir(folder) if name.startswith(prefix)]
-    except (FileNotFoundError, PermissionError):
+    except FileNotFoundError, PermissionError:
         return []
 
 

@@ -19,8 +19,6 @@ Only a job that is committing shows that it is alive, so a commit first ends all
 aborts their uploads, and `_SUCCESS` is an upload too, so one that lost its lease adds nothing.
 """
 
-from __future__ import annotations
-
 import errno
 import json
 import os

@@ -1,7 +1,5 @@
 """One attempt's rows on their way to Parquet: gathered into row groups of one schema."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Tables of one schema as Parquet files of a limited size, one open at a time."""
 
-from __future__ import annotations
-
 import io
 from typing import Any, NamedTuple
 

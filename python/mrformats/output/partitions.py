@@ -1,7 +1,5 @@
 """Fields as folders, such as `day=2027-01-04`, as Spark and Hive write them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, time

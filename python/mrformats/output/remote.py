@@ -1,7 +1,5 @@
 """What the committers of remote stores share."""
 
-from __future__ import annotations
-
 import errno
 import os
 from abc import abstractmethod

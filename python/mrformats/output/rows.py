@@ -1,7 +1,5 @@
 """What a row is, for every output that takes rows."""
 
-from __future__ import annotations
-
 import dataclasses
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """Rows that wait, by the name of their file, since each Parquet file is written in one go."""
 
-from __future__ import annotations
-
 import struct
 import tempfile
 from collections.abc import Iterator

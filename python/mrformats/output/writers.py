@@ -1,7 +1,5 @@
 """The writers of one attempt's part files."""
 
-from __future__ import annotations
-
 import gc
 import io
 import operator

@@ -1,7 +1,5 @@
 """Batches that the core does not make."""
 
-from __future__ import annotations
-
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -9,10 +7,9 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from .._optional import LazyModule
-from . import row_tables, tables
+lazy import numpy
 
-numpy = LazyModule("numpy")
+from . import row_tables, tables
 
 DEFAULT_SIZE = 1024
 

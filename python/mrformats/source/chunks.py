@@ -1,12 +1,8 @@
 """Records some at a time: a set number, or as many as keep memory bounded however wide they are."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 _FIRST_ROWS = 16
 _MOST_ROWS = 8192
@@ -14,7 +10,7 @@ _CHUNK_BYTES = 4 << 20
 _SAMPLES = 16
 
 
-def chunks(records: Iterable[T], size: int) -> Iterator[list[T]]:
+def chunks[T](records: Iterable[T], size: int) -> Iterator[list[T]]:
     """Lists of `size` records. Those before a fault are delivered before it is raised."""
     records = iter(records)
     while True:
@@ -30,7 +26,9 @@ def chunks(records: Iterable[T], size: int) -> Iterator[list[T]]:
         yield chunk
 
 
-def fetched(fetch: Callable[[int], Sequence[T]], size: int = _CHUNK_BYTES) -> Iterator[Sequence[T]]:
+def fetched[T](
+    fetch: Callable[[int], Sequence[T]], size: int = _CHUNK_BYTES
+) -> Iterator[Sequence[T]]:
     """The results of `fetch(count)` until one is empty, each sized by the rows before it."""
     count = _FIRST_ROWS
     while rows := fetch(count):
@@ -40,7 +38,7 @@ def fetched(fetch: Callable[[int], Sequence[T]], size: int = _CHUNK_BYTES) -> It
         yield rows
 
 
-def chunked(rows: Iterable[T], size: int = _CHUNK_BYTES) -> Iterator[Sequence[T]]:
+def chunked[T](rows: Iterable[T], size: int = _CHUNK_BYTES) -> Iterator[Sequence[T]]:
     remaining = iter(rows)
     return fetched(lambda count: list(islice(remaining, count)), size)
 

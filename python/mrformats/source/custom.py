@@ -1,7 +1,5 @@
 """The source of a format whose splits or records are the user's own."""
 
-from __future__ import annotations
-
 import os
 import stat
 import warnings
@@ -131,7 +129,7 @@ def _file_versions(value: object, depth: int = 3) -> Iterator[tuple[int, int]]:
     if isinstance(value, str | os.PathLike):
         try:
             status = os.stat(value)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return
         if stat.S_ISREG(status.st_mode):
             yield status.st_size, status.st_mtime_ns

@@ -1,7 +1,5 @@
 """The source of the built-in file formats, which the core reads."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any, cast

@@ -1,7 +1,5 @@
 """Digests of Python values that are the same in every process, which pickles are not."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 import pickle

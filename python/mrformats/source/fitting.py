@@ -1,7 +1,5 @@
 """Arrow data in another schema, where a plain cast would change or drop some of it in silence."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import permutations, product

@@ -1,7 +1,5 @@
 """Records by number: what every index has, and the one that counts each split's records."""
 
-from __future__ import annotations
-
 import errno
 import json
 import operator
@@ -13,14 +11,12 @@ from dataclasses import replace
 from itertools import accumulate, groupby
 from os import PathLike
 from typing import Any
+lazy import tempfile
 
-from .._optional import LazyModule
 from ..errors import InputChangedError
 from .fingerprint import VERSION, digest
 from .parts import SplitPart, discard
 from .protocol import Source
-
-tempfile = LazyModule("tempfile")
 
 _REVERSED_AT_ONCE = 65536
 _MAGIC = b"mrformats split counts\n"
@@ -90,7 +86,7 @@ class SplitIndex(RecordIndex):
         saved = _read(path)
         try:
             counts: list[int] = json.loads(saved)["counts"]
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             counts = []
         # Where a change could go unseen, as in a database, saved counts are never trusted.
         if saved != stored(counts) or not self._source.is_tracked():

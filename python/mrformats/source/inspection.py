@@ -1,17 +1,15 @@
 """What a user's code reads and what it changes, which tells its options from its counters."""
 
-from __future__ import annotations
-
 import dis
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, LazyImportType
 from typing import Any
 
 PASSED_ON = "(passed on)"
 
 _STORES = ("STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL")
-_LOADS_MEMBER = ("LOAD_ATTR", "LOAD_METHOD")
+_LOADS_MEMBER = ("LOAD_ATTR", "LOAD_SUPER_ATTR")
 _MUTATORS = ("add", "append", "appendleft", "extend", "insert", "put", "setdefault", "update")
 
 
@@ -41,7 +39,7 @@ class Code:
         self.functions.append(function)
         steps = list(_steps(function.__code__))
         self.names.update(step.argval for step in steps if step.opcode in dis.hasname)
-        self.changed.update(map(_changed_name, steps, steps[1:], steps[2:]))
+        self.changed.update(map(_changed_name, steps, steps[1:], steps[2:], strict=False))
         for name, value in dict(self._variables_of(function, steps)).items():
             if isinstance(value, FunctionType | property | classmethod | staticmethod):
                 self._follow(value)
@@ -64,6 +62,8 @@ class Code:
                     self._follow(owner.get(name))
             elif step.opname == "LOAD_GLOBAL" and name in function.__globals__:
                 value = function.__globals__[name]
+                if isinstance(value, LazyImportType):  # Otherwise its first use would be a change.
+                    value = value.resolve()
                 if not isinstance(value, FunctionType) or value.__module__ == function.__module__:
                     yield name, value
 
@@ -106,7 +106,7 @@ def _changed_name(step: dis.Instruction, second: dis.Instruction, third: dis.Ins
     if second.opname in _LOADS_MEMBER:
         is_changed = second.argval in _MUTATORS
     else:
-        copies_pair = third.opname == "DUP_TOP_TWO" or (third.opname, third.arg) == ("COPY", 2)
+        copies_pair = (third.opname, third.arg) == ("COPY", 2)
         stores_item = copies_pair or third.opname == "STORE_SUBSCR"
         is_changed = stores_item and second.opname.startswith("LOAD_")
     is_named = step.opname in (*_LOADS_MEMBER, "LOAD_DEREF", "LOAD_GLOBAL")

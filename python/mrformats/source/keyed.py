@@ -1,7 +1,5 @@
 """Sources over live tables. Rows come and go, so a reader's position is a row, not a count."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from copy import copy

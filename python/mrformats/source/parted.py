@@ -1,7 +1,5 @@
 """Shares, resumes and random access, for any source that can list its parts."""
 
-from __future__ import annotations
-
 import operator
 from abc import abstractmethod
 from bisect import bisect_left

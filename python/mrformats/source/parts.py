@@ -1,7 +1,5 @@
 """The pieces of a source that can be dealt out, opened at a position, and cut at one."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing

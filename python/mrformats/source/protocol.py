@@ -1,18 +1,13 @@
 """What a source of records provides. Engines, PyTorch and the public formats ask for no more."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 from . import tables
 from .batch import Batch, ListBatch, checked_size
 from .chunks import chunks
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 KEY_VALUE = ("key", "value")
 

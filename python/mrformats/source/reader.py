@@ -1,7 +1,5 @@
 """The reader that walks a source's parts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import accumulate, chain, islice

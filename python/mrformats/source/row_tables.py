@@ -1,7 +1,5 @@
 """The Arrow form of rows: their own fields, after a column of paths if they have paths."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 

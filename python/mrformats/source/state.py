@@ -1,7 +1,5 @@
 """What a parted source's `state_dict()` holds, and the checks on one that comes back."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -48,7 +46,7 @@ class Origin:
             version = saved["version"]
             share = tuple((int(index), int(count)) for index, count in saved["share"])
             state = State(saved["origin"], share, int(saved["part"]), saved["position"])
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             raise ValueError("the state is damaged, or is from another kind of format") from None
         if state.origin != self.digest(checked_version(version)):
             raise ValueError(FOREIGN)

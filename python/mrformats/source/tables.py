@@ -1,7 +1,5 @@
 """Arrow data from records that are Python objects."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any

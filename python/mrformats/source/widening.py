@@ -1,7 +1,5 @@
 """The one schema that holds the data of several."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import reduce

@@ -1,7 +1,5 @@
 """Formats from a DataSource's options, whose keys come in lower case and values as strings."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from typing import Any

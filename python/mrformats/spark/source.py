@@ -1,7 +1,5 @@
 """The Python DataSource behind `spark.read.format("mrformats")` and `df.write.format(...)`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """`RecordDataset`: which records each rank and worker gets, and where it has got to."""
 
-from __future__ import annotations
-
 import operator
 import pickle
 from collections.abc import Callable, Iterator, Mapping

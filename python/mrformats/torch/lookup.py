@@ -1,7 +1,5 @@
 """Random access at a bounded cost, whatever the format."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import shutil

@@ -5,8 +5,6 @@ of that order a window at a time, and permutes each window. Where a lookup is ch
 record, and the result is a uniform permutation.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from hashlib import blake2b
 from itertools import chain

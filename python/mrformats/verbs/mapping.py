@@ -1,7 +1,5 @@
 """A user's mapper, and a cursor over what it makes of a reader's records."""
 
-from __future__ import annotations
-
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -9,13 +7,12 @@ from functools import partial
 from inspect import isgeneratorfunction
 from typing import Any
 
+lazy import cloudpickle
+
 from .._native import FlatMap
-from .._optional import LazyModule
 from ..source.parts import Cursor, discard
 from ..source.protocol import RecordReader
 from ..source.state import state_or_none
-
-cloudpickle = LazyModule("cloudpickle")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Joins of sources whose files are each sorted by key."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack

@@ -1,24 +1,21 @@
 """The sorted files of a join. Those that would not fit in memory while open wait on disk."""
 
-from __future__ import annotations
-
 import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain
 from typing import Any, BinaryIO
+lazy import tempfile
+
+lazy import cloudpickle
 
 from .._native import Tally
-from .._optional import LazyModule
 from ..errors import CorruptInputError
 from ..source.chunks import chunked
 from ..source.files import FileSource
 from ..source.parts import discard
 from ..source.protocol import Source
 from ..source.state import resumed, state_or_none
-
-cloudpickle = LazyModule("cloudpickle")
-tempfile = LazyModule("tempfile")
 
 OPEN_BYTES = 112 << 20
 # Any other reader is reckoned at this, which also bounds its open files and connections.
@@ -36,7 +33,7 @@ def open_runs(sources: Sequence[Source], starts: Sequence[Mark], stack: ExitStac
         if room >= 0:
             runs.append(Run(source, start, stack))
         else:
-            spill = spill or stack.enter_context(tempfile.TemporaryFile())
+            spill = spill or stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             runs.append(_SpilledRun(source, start, spill))
     return runs
 

@@ -1,13 +1,13 @@
 """Several sources in turn, each keeping its own speed, shares and resumes."""
 
-from __future__ import annotations
-
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
+
+lazy import cloudpickle
 
 from ..source import row_tables
 from ..source.batch import Batch
@@ -18,7 +18,7 @@ from ..source.protocol import KEY_VALUE, RecordReader, Source
 from ..source.state import resumed
 from ..source.tables import inferred_schema
 from ..source.widening import widen
-from .mapping import MappedCursor, Mapper, cloudpickle
+from .mapping import MappedCursor, Mapper
 from .with_path import with_path
 
 Input = tuple[Source, Mapper | None]

@@ -1,7 +1,5 @@
 """Each record led by the path of its file."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from typing import Any

@@ -35,7 +35,7 @@ pub fn held_gil() -> Option<Python<'static>> {
             return None;
         }
         // `PyGILState_Check` would always say yes once a sub-interpreter has existed.
-        let running = ffi::compat::PyThreadState_GetUnchecked();
+        let running = ffi::PyThreadState_GetUnchecked();
         (!running.is_null() && running == ffi::PyGILState_GetThisThreadState())
             .then(|| Python::assume_attached())
     }
@@ -43,10 +43,10 @@ pub fn held_gil() -> Option<Python<'static>> {
 
 /// Free-threaded CPython turns the GIL on for this module, unless the user has forbidden that.
 pub fn require_gil(py: Python<'_>) -> PyResult<()> {
-    match py.import("sys")?.getattr_opt("_is_gil_enabled")? {
-        Some(is_enabled) if !is_enabled.call0()?.is_truthy()? => Err(PyImportError::new_err(
+    match py.import("sys")?.call_method0("_is_gil_enabled")?.is_truthy()? {
+        true => Ok(()),
+        false => Err(PyImportError::new_err(
             "mrformats needs the GIL; run Python without PYTHON_GIL=0 and -X gil=0",
         )),
-        _ => Ok(()),
     }
 }

@@ -30,7 +30,7 @@ pub fn check_interpreter(py: Python<'_>) -> PyResult<()> {
     gil::require_gil(py)?;
     let bits: u32 = py.import("sys")?.getattr("int_info")?.getattr("bits_per_digit")?.extract()?;
     let is_known =
-        bits == recycle::DIGIT_BITS && py.version_info() < (3, 15) && !cfg!(Py_GIL_DISABLED);
+        bits == recycle::DIGIT_BITS && py.version_info() < (3, 16) && !cfg!(Py_GIL_DISABLED);
     let is_refused = std::env::var_os("MRFORMATS_SAFE_OBJECTS").is_some_and(|value| value == "1");
     IS_ALLOWED.store(is_known && !is_refused, Relaxed);
     Ok(())

@@ -19,11 +19,8 @@ const STRIDE: usize = 128;
 /// only after this many in a row were let go.
 const STREAK: usize = 64;
 /// CPython shares the integers up to here.
-const LARGEST_SHARED: i64 = 256;
+const LARGEST_SHARED: i64 = 1024;
 pub const DIGIT_BITS: u32 = 30;
-/// Before 3.12, a string whose units are as wide as `wchar_t` is its own `wstr` and states its
-/// length twice, so it cannot be made with room to spare. `wchar_t` has two bytes on Windows.
-const UCS2_IS_WSTR: bool = cfg!(all(windows, not(Py_3_12)));
 
 /// The last two objects of a kind. A loop still holds one record while it asks for the next.
 #[derive(Default)]
@@ -85,10 +82,7 @@ impl Tuples {
                 ffi::PyTuple_SET_ITEM(tuple, at, std::ptr::null_mut());
                 ffi::Py_XDECREF(old);
             }
-            #[cfg(Py_3_14)]
-            {
-                (*tuple.cast::<ffi::PyTupleObject>()).ob_hash = -1;
-            }
+            (*tuple.cast::<ffi::PyTupleObject>()).ob_hash = -1;
             Some(Emptied(Bound::from_borrowed_ptr(py, tuple)))
         }
     }
@@ -202,11 +196,9 @@ impl Ring {
                     Bound::from_borrowed_ptr(py, object)
                 }
                 _ => {
-                    let is_wstr = UCS2_IS_WSTR && size_of::<Unit>() == 2;
-                    let recycles = on_streak && !is_wstr;
-                    let room = if recycles { length.max(stride) } else { length };
+                    let room = if on_streak { length.max(stride) } else { length };
                     let made = raw::new_string(py, room, largest)?;
-                    spare.hold(&made, if recycles { room } else { 0 });
+                    spare.hold(&made, if on_streak { room } else { 0 });
                     spare.state = (*made.as_ptr().cast::<PyASCIIObject>()).state;
                     made
                 }
@@ -242,10 +234,6 @@ unsafe fn is_untouched<Header>(string: *mut ffi::PyObject, state: u32) -> bool {
     // SAFETY: by the caller's promise. Only the longer header has the `utf8` field.
     unsafe {
         let header = string.cast::<PyASCIIObject>();
-        #[cfg(not(Py_3_12))]
-        if !(*header).wstr.is_null() {
-            return false;
-        }
         (*header).state == state
             && (size_of::<Header>() == size_of::<PyASCIIObject>()
                 || (*string.cast::<PyCompactUnicodeObject>()).utf8.is_null())

@@ -1,7 +1,5 @@
 """Arrow from a driver's rows, for databases with no columnar path."""
 
-from __future__ import annotations
-
 import datetime
 import decimal
 import json
@@ -80,7 +78,7 @@ def converted_batches(query: Query, split: DBSplit, schema: Any) -> Generator[An
 
 def batch_of_rows(rows: Sequence[Sequence[Any]], schema: Any) -> Any:
     columns = zip(*rows, strict=True) if rows else [()] * len(schema)
-    return pa.record_batch(list(map(_array, columns, schema)), schema=schema)
+    return pa.record_batch(list(map(_array, columns, schema, strict=False)), schema=schema)
 
 
 def _array(values: Sequence[Any], field: Any) -> Any:

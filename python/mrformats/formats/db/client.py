@@ -1,12 +1,10 @@
 """Connections and statements, in SQL that any SQLAlchemy dialect's database accepts."""
 
-from __future__ import annotations
-
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...errors import DatabaseError
 from ...source.chunks import fetched
@@ -15,10 +13,7 @@ from .lazy import sa
 from .postgres_types import JSON_CODES
 from .statements import Bound, Statement, doubles_percents, rendered
 
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    Result = sa.CursorResult[Unpack[tuple[Any, ...]]]
+type Result = sa.CursorResult[*tuple[Any, ...]]
 
 _SECRET_OPTIONS = ("pass", "pwd", "secret", "token", "odbc_connect")
 

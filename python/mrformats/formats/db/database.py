@@ -1,7 +1,5 @@
 """How a database is planned, read as Arrow and loaded, unless a subclass knows a faster way."""
 
-from __future__ import annotations
-
 from collections.abc import Generator
 from threading import Event
 from typing import Any

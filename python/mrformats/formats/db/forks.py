@@ -1,22 +1,18 @@
 """A forked child shares its parent's sockets, so it must neither use nor close them."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import weakref
 from collections.abc import Generator
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from .lazy import sa
-
-T = TypeVar("T")
 
 _kept: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
-def keep_in_children(holder: T) -> T:
+def keep_in_children[T](holder: T) -> T:
     """No child will finalize `holder`, even as it exits: drivers would say goodbye."""
     _kept.add(holder)
     return holder
@@ -34,7 +30,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_leak)
 
 
-def in_this_process(items: Generator[T]) -> Generator[T]:
+def in_this_process[T](items: Generator[T]) -> Generator[T]:
     """`items`, which hold a connection. Only this process advances or closes them."""
     owner, at_exit = os.getpid(), None
 

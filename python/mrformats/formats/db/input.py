@@ -1,7 +1,5 @@
 """The input format."""
 
-from __future__ import annotations
-
 import operator
 import threading
 from collections.abc import Generator, Sequence

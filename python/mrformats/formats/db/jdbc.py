@@ -4,8 +4,6 @@ A parameter is translated, or dropped if it is known only to tune a Java driver.
 refused, so that none that affects security can be lost.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any

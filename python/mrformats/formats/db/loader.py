@@ -1,7 +1,5 @@
 """Inserts rows within one transaction. Each database refines this with its bulk path."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 from itertools import chain

@@ -1,7 +1,5 @@
 """MySQL and MariaDB. Their drivers turn `executemany` into multi-row INSERTs."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

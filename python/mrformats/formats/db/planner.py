@@ -5,8 +5,6 @@ Neighbours share a cut (`<=` on one side, `>` on the other) and the outer ranges
 possible key has exactly one split, whatever its type or collation.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from datetime import date, time, timedelta
 from decimal import Decimal

@@ -1,7 +1,5 @@
 """PostgreSQL, through psycopg. Rows are written with COPY, and read as Arrow with binary COPY."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -110,7 +108,7 @@ def _wait(
     """In place of psycopg's, which after Ctrl-C waits 10 seconds or more to save the connection."""
     try:
         return wait(steps, connection.pgconn.socket, interval=interval, **more)
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt, SystemExit:
         with suppress(connection.Error):
             connection.cancel_safe(timeout=CANCEL_SECONDS)
         connection.close()

@@ -1,7 +1,5 @@
 """PostgreSQL to Arrow through ADBC's binary COPY, and Arrow to the CSV that COPY takes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, suppress
 from functools import cache
@@ -111,7 +109,9 @@ def _batches(query: Query, split: DBSplit, schema: Any, connections: list[Any]) 
         stream, _ = statement.execute_query()
         reader = stack.enter_context(pa.RecordBatchReader.from_stream(stream))
         for batch in reader:
-            yield pa.record_batch(list(map(_fitted, batch.columns, schema)), schema=schema)
+            yield pa.record_batch(
+                list(map(_fitted, batch.columns, schema, strict=False)), schema=schema
+            )
 
 
 def _selected(query: Query, schema: Any) -> str:

@@ -1,7 +1,5 @@
 """PostgreSQL's type codes, and the values that COPY's text would garble or refuse for them."""
 
-from __future__ import annotations
-
 import json
 
 from .rows import Converter

@@ -1,7 +1,5 @@
 """The rows that an input format means, and the queries that read a range of them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 

@@ -1,7 +1,5 @@
 """The types of rows, and the named tuples that they are read as."""
 
-from __future__ import annotations
-
 import json
 from collections import namedtuple
 from collections.abc import Callable, Sequence

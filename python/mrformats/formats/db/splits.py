@@ -1,7 +1,5 @@
 """A range of keys."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 

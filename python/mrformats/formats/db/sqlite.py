@@ -1,7 +1,5 @@
 """SQLite, through the standard library's driver."""
 
-from __future__ import annotations
-
 import datetime
 import decimal
 import os

@@ -6,8 +6,6 @@ a random segment number; a segment is the rows of one writer that fill the same 
 commit, and only one call publish the job, in a transaction that copies the committed segments.
 """
 
-from __future__ import annotations
-
 import json
 import secrets
 import warnings

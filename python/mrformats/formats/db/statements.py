@@ -4,8 +4,6 @@ Statements are built as text, since SQLAlchemy's compiler takes a name such as "
 parameter. Names always go through `Client.quote`, and values through `Bound`.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The table that is written to, and how records of each kind fit its columns."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """From a URL to the `Database` that serves it."""
 
-from __future__ import annotations
-
 import re
 from importlib.util import find_spec
 
@@ -19,7 +17,7 @@ def database_at(address: str | sa.URL) -> Database:
     # These messages leave the URL out, since its password cannot be told from the rest.
     try:
         url = parsed(address) if isinstance(address, str) else address
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         raise ValueError("url must look like dialect://user:password@host:port/database") from None
     if "@" in (url.host or "") or (url.host and "@" in (url.database or "")):
         raise ValueError("write an @ in a URL's password as %40")

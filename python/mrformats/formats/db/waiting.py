@@ -1,22 +1,17 @@
 """Waits for a server on a daemon thread, so that a silent one holds up neither Ctrl-C nor exit."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError, Future, wait
 from functools import partial
 from threading import Event, Thread
-from typing import TypeVar
-
-T = TypeVar("T")
 
 # A thread that waits for another wakes this often, since Ctrl-C may be delivered to either.
 POLL_SECONDS = 0.1
 CANCEL_SECONDS = 0.5  # how long a server has to take a request to cancel
 
 
-def _started(call: Callable[[], T]) -> Future[T]:
+def _started[T](call: Callable[[], T]) -> Future[T]:
     """Python joins an executor's threads at exit, so this starts its own."""
     future: Future[T] = Future()
 
@@ -30,7 +25,7 @@ def _started(call: Callable[[], T]) -> Future[T]:
     return future
 
 
-def interruptibly(
+def interruptibly[T](
     items: Generator[T], stop: Event, cancel: Callable[[], None] = lambda: None
 ) -> Generator[T]:
     """`items`, until `stop` or Ctrl-C. Then `cancel` is called until the step under way ends."""

@@ -1,7 +1,5 @@
 """Writes rows in one transaction."""
 
-from __future__ import annotations
-
 import copy
 import os
 import re

@@ -1,7 +1,5 @@
 """Connecting to the Thrift gateway, and what to make of its failures."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager

@@ -1,7 +1,5 @@
 """Batched puts and deletes."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Mapping
 from numbers import Number

@@ -1,7 +1,5 @@
 """Rows of one file, which stay in Arrow until their Python objects are asked for."""
 
-from __future__ import annotations
-
 import os
 from array import array
 from bisect import bisect_left

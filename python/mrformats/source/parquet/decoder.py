@@ -1,7 +1,5 @@
 """Row groups as the rows that the options ask for."""
 
-from __future__ import annotations
-
 import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -66,7 +64,7 @@ class Decoder:
 
     def read(
         self, split: FileSplit, rows_of: Callable[[ParquetFile], range], skipped: Skipped
-    ) -> Generator[ArrowBatch, None, None]:
+    ) -> Generator[ArrowBatch]:
         """Some rows of the split's file, which is opened when the first are asked for."""
         try:
             with self.open(split) as file:

@@ -1,7 +1,5 @@
 """One open Parquet file, on any store."""
 
-from __future__ import annotations
-
 import io
 import os
 from bisect import bisect_left

@@ -1,7 +1,5 @@
 """Rows by number. The footers say which row group holds each."""
 
-from __future__ import annotations
-
 import sys
 from bisect import bisect_left, bisect_right
 from collections import Counter

@@ -1,7 +1,5 @@
 """Some rows of one file, and a cursor over them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The source behind `ParquetInputFormat`, and behind its shares."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress

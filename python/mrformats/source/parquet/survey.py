@@ -1,28 +1,21 @@
 """Work on many files or row groups, side by side."""
 
-from __future__ import annotations
-
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
+lazy from concurrent import futures
 
-from ..._optional import LazyModule
 from ...errors import CorruptInputError
 from .decoder import Decoder
 from .file import ParquetFile, is_local
 from .parts import FilePart
 
-futures = LazyModule("concurrent.futures")
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 _REQUESTS_AT_ONCE = 16
 
 
-def in_order(
+def in_order[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> Iterator[Result]:
     """As `map`, running only a little ahead of the caller."""
