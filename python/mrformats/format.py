@@ -13,6 +13,7 @@ from .jobs import spark as spark_jobs
 from .options import hadoop, names
 from .options.declared import FileOptions
 from .options.registry import Declaration
+from .source import frames
 from .source.batch import Batch
 from .source.custom import CustomSource, opened_for_subclass
 from .source.files import FileSource
@@ -159,7 +160,7 @@ class InputFormat(HasSource):
     def to_pandas(self) -> Any:
         """All the records, as a `pandas.DataFrame`."""
         require("pandas", "pandas")
-        return self.to_arrow().to_pandas()
+        return frames.to_pandas(self.to_arrow())
 
     def shard(self, index: int, count: int) -> InputFormat:
         """One of `count` disjoint shares of near equal size. In order, they are the whole."""

@@ -7,6 +7,7 @@ from typing import Any
 from .._optional import LazyModule
 from .chunks import chunks
 from .fitting import MisfitError, fitted
+from .kinds import holds
 from .widening import widen
 
 pa = LazyModule("pyarrow", "arrow")
@@ -27,14 +28,9 @@ def inferred_schema(reader: _Reader, columns: Sequence[str]) -> Any:
         schema = pa.schema([(name, pa.null()) for name in columns])
         for chunk in chunks(records, _BATCH_SIZE):
             schema = widen(schema, table_of(chunk, columns).schema)
-            if not any(map(_is_open, schema.types)):
+            if not any(holds(kind, pa.types.is_null) for kind in schema.types):
                 break
     return schema
-
-
-def _is_open(kind: Any) -> bool:
-    children = (kind.field(number).type for number in range(kind.num_fields))
-    return pa.types.is_null(kind) or any(map(_is_open, children))
 
 
 def conform(table: Any, schema: Any) -> Any:
