@@ -1,7 +1,9 @@
 import datetime
 import gzip
 import os
+import re
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -61,6 +63,27 @@ def test_the_source_is_found_by_name_and_takes_options(spark, tmp_path):
     assert glommed(frame) == [
         [(str(path), *pair) for pair in split] for path in paths for split in splits
     ]
+
+
+def test_the_manuals_example_runs_our_source(spark, tmp_path):
+    page = (Path(__file__).parents[2] / "docs/engines.md").read_text()
+    [code] = [it for it in re.findall(r"(?s)```py\n(.*?)```", page) if '"mrformats"' in it]
+    (tmp_path / "pairs").write_text("k=v\n")
+    exec(code.replace("/data", tmp_path.as_posix()), {"spark": spark})
+    assert mr.SequenceFileInputFormat(tmp_path / "out").collect() == [("k", "v")]
+
+
+def test_a_schema_is_matched_by_name_where_it_has_our_names(spark, tmp_path):
+    (tmp_path / "in").write_text("k\tv\n")
+
+    def read(schema):
+        reading = spark.read.format("mrformats").option("format", "keyvalue").schema(schema)
+        return reading.load(str(tmp_path / "in")).collect()[0].asDict()
+
+    assert read("value string, KEY string") == {"value": "v", "KEY": "k"}
+    assert read("key string, b string") == {"key": "k", "b": "v"}
+    with pytest.raises(Exception, match="the schema must name some of"):
+        read("value string, b string")
 
 
 def test_registering_a_known_source_does_no_harm(spark, tmp_path):

@@ -76,8 +76,9 @@ def test_spark_writes(spark, tmp_path, kind):
     register(spark)
     schema = "n long, text string, meta struct<tags: array<string>>, day string"
     frame, out = spark.createDataFrame(ROWS, schema), tmp_path / "out"
-    saving = frame.write.format("mrformats").mode("overwrite")
-    saving.save(str(out), format=kind, partition_by="day", max_file_size="1MiB")
+    saving = frame.write.format("mrformats").option("format", kind).mode("overwrite")
+    saving.save(str(out), partition_by="day", max_file_size="1MiB")
+    assert {part.name[:7] for part in out.rglob("part-*")} == {"part-r-"}
     assert read_by_spark(spark, kind, out) == ROWS
     for records in (frame, frame.rdd):
         KINDS[kind](out, overwrite=True).write(records)

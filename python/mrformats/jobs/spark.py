@@ -115,22 +115,38 @@ class Plan:
 
     def reader(self, schema: Any) -> Any:
         """A `DataSourceReader` that gives Arrow batches of `schema`."""
-        if len(schema) != len(self.schema):
-            raise ValueError(f"the schema must have a column for each of {self.schema.names}")
+        places = self._places(schema.names)
         wanted = require("pyspark.sql.pandas.types", "spark").to_arrow_schema(
             schema, timezone="UTC"
         )
         members = {
             "partitions": lambda _: list(map(datasource.InputPartition, range(len(self._splits)))),
-            "read": lambda _, partition: self._read(partition, wanted),
+            "read": lambda _, partition: self._read(partition, places, wanted),
         }
         return type("Reader", (datasource.DataSourceReader,), members)()
 
-    def _read(self, partition: Any, schema: Any) -> Iterator[Any]:
+    def _places(self, names: list[str]) -> list[int]:
+        """The column that each name means. New names rename the columns in their order."""
+        own = self.schema.names
+        if names == own:
+            return list(range(len(own)))
+        # Spark's names are the same in any case.
+        known = {name.lower(): at for at, name in enumerate(own)}
+        known |= {name: at for at, name in enumerate(own)}
+        places = [known.get(name, known.get(name.lower(), -1)) for name in names]
+        if -1 not in places:
+            return places
+        if len(names) == len(own) and all(place in (-1, at) for at, place in enumerate(places)):
+            return list(range(len(own)))
+        raise ValueError(
+            f"the schema must name some of {own}, or have a column for each of them in that order"
+        )
+
+    def _read(self, partition: Any, places: list[int], schema: Any) -> Iterator[Any]:
         # Spark calls once even when there are no partitions.
         if partition is not None and partition.value is not None:
             for batch in self._source.arrow(pickle.loads(self._splits[partition.value])):
-                yield batch.rename_columns(schema.names).cast(schema)
+                yield batch.select(places).rename_columns(schema.names).cast(schema)
 
 
 def _spark_has(arrow_type: Any) -> Any:
