@@ -30,7 +30,7 @@ class ParquetInputFormat(_BuiltIn):
         self._listed_files = Files("parquet", paths, values | {"compression": None})
         if self._listed_files.is_stream:
             raise ValueError("Parquet is read from its end, so it cannot come from a pipe")
-        if self._row_options["schema"] is None and self._row_options["columns"]:
+        if self._row_options["schema"] is not None or self._row_options["columns"]:
             self._source_over(self._listed_files).check_names()
 
     def _source_over(self, files: Files) -> ParquetSource:

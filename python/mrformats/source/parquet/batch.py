@@ -8,8 +8,11 @@ from functools import cached_property
 from itertools import repeat
 from typing import Any
 
+lazy import numpy
+
 from ...errors import DecodeError
-from ..batch import ListBatch, numpy
+from ..batch import ListBatch
+from ..kinds import to_python
 from ..row_tables import has_paths, path_name
 from ..tables import pa
 
@@ -60,7 +63,7 @@ class ArrowBatch(ListBatch):
     @cached_property
     def values(self) -> list[Any]:
         try:
-            values: list[Any] = self.rows.to_pylist()
+            values = to_python(self.rows, pa.struct(self.rows.schema))
         except (ValueError, OverflowError) as error:  # such as a year that Python does not have
             if len(self) == 1:
                 raise self.bad_record(error) from None

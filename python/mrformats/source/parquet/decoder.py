@@ -9,9 +9,11 @@ from typing import Any
 
 from ..._native import Files, FileSplit
 from ...errors import CorruptInputError, DecodeError
-from ..fitting import READING, MisfitError, fitted
+from ..fitting import READING, MisfitError, family, fitted
+from ..kinds import holds
 from ..tables import pa
 from .batch import ArrowBatch, constant
+from .fields import Steps, column_at, find
 from .file import ParquetFile
 
 
@@ -45,7 +47,8 @@ class Decoder:
     columns: tuple[str, ...] = ("offset", "row")
 
     def open(self, split: FileSplit, footer: Any = None) -> ParquetFile:
-        return ParquetFile(self.files, split, footer)
+        zoneless = {it.name for it in self.schema or () if holds(it.type, _is_wall_clock)}
+        return ParquetFile(self.files, split, footer, zoneless)
 
     def partitions(self, split: FileSplit) -> dict[str, str | None]:
         return dict(self.files.partitions_of(split)) if self.adds_partitions else {}
@@ -55,6 +58,9 @@ class Decoder:
         fields = {field.name: field for field in file.schema}
         for name in self.partitions(split):
             fields.setdefault(name, pa.field(name, pa.string()))
+        for name in self.names or ():
+            if name not in fields and (found := find(file.schema, name)):
+                fields[name] = found[1]
         return pa.schema([fields[name] for name in self.names or fields if name in fields])
 
     def may_drop_rows(self, file: ParquetFile, split: FileSplit) -> bool:
@@ -85,8 +91,11 @@ class Decoder:
     ) -> Iterator[ArrowBatch]:
         """No batch is empty, and none spans two row groups."""
         own, partitions = self.own_schema(file, split), self.partitions(split)
-        stored = set(file.schema.names)
-        chosen = None if self.names is None else stored.intersection(self.names)
+        stored: dict[str, Steps] = {name: (name,) for name in file.schema.names}
+        for name in own.names:
+            if name not in stored and name not in partitions and (way := find(file.schema, name)):
+                stored[name] = way[0]
+        chosen = None if self.names is None else {stored[it] for it in self.names if it in stored}
         fields = {field.name: field for field in own}
         schema = pa.schema([fields.get(it, (it, pa.null())) for it in self.names or fields])
         for group, _ in cut_at_groups(file.edges, rows):
@@ -121,6 +130,10 @@ class Decoder:
             offsets = [offset for piece in good for offset in piece.offsets]
             good = [batch.holding(offsets, pa.concat_batches([piece.rows for piece in good]))]
         yield from good
+
+
+def _is_wall_clock(kind: Any) -> bool:
+    return family(kind) in ("date", "timestamp")
 
 
 def _validated(rows: Any) -> Any:
@@ -162,12 +175,14 @@ def _sifted(batch: ArrowBatch, convert: Callable[[Any], Any]) -> Iterator[ArrowB
         yield from _sifted(batch.cut(len(batch) // 2), convert)
 
 
-def _completed(rows: Any, schema: Any, stored: set[str], partitions: dict[str, str | None]) -> Any:
+def _completed(
+    rows: Any, schema: Any, stored: dict[str, Steps], partitions: dict[str, str | None]
+) -> Any:
     """With the partitions, and nulls for the fields that only other files have."""
 
     def column(name: str) -> Any:
         if name in stored:
-            return rows[name]
+            return column_at(rows, stored[name])
         return constant(partitions[name], len(rows)) if name in partitions else pa.nulls(len(rows))
 
     return pa.RecordBatch.from_arrays(list(map(column, schema.names)), schema=schema)

@@ -2,8 +2,9 @@
 
 import io
 import os
+from array import array
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -13,7 +14,9 @@ from ..._native import Files, FileSplit, scheme
 from ..._optional import LazyModule
 from ...errors import CorruptInputError
 from ..decoded import open_decoded
+from ..kinds import holds
 from ..tables import pa
+from .fields import Steps, in_utc, named_ranges
 
 # `pyarrow.parquet` has the same reader, but also loads file systems that take 13 MiB.
 pq = LazyModule("pyarrow._parquet", "arrow")
@@ -39,9 +42,14 @@ def rows_in(groups: Sequence[RowGroup], split: FileSplit) -> range:
 
 
 class ParquetFile:
-    """The file of `split`. `edges` has the number of each row group's first row, and the end."""
+    """The file of `split`. `edges` has the number of each row group's first row, and the end.
 
-    def __init__(self, files: Files, split: FileSplit, footer: Any = None) -> None:
+    The INT96 timestamps of Spark and Hive get their zone, except in the `zoneless` fields.
+    """
+
+    def __init__(
+        self, files: Files, split: FileSplit, footer: Any = None, zoneless: Collection[str] = ()
+    ) -> None:
         self._files, self._split, self.path = files, split, split.path
         self._is_local = is_local(self.path)
         self._file: Any = open_decoded(files, split)
@@ -52,9 +60,13 @@ class ParquetFile:
         try:
             with self._decoding("it is not a Parquet file, or its footer is damaged"):
                 opened = _reader(self._file, footer)
-                self.footer, self.schema = opened.metadata, opened.schema_arrow.remove_metadata()
+                self.footer, stored = opened.metadata, opened.schema_arrow
                 groups = map(self.footer.row_group, range(self.footer.num_row_groups))
                 self.edges = [0, *accumulate(group.num_rows for group in groups)]
+                self._ranges = named_ranges(stored, self.edges[-1])
+                self._instants = _int96_columns(opened, stored, zoneless)
+                fields = in_utc(stored, iter(self._instants)) if self._instants else stored
+                self.schema = pa.schema([*fields, *((name, pa.int64()) for name in self._ranges)])
             if footer is None:
                 self._check_unchanged()
                 self._check_footer()
@@ -120,7 +132,7 @@ class ParquetFile:
         return range(self.edges[-1]) if is_whole else rows_in(self.groups, split)
 
     def read(
-        self, group: int, columns: set[str] | None, is_kept: bool, use_threads: bool
+        self, group: int, columns: set[Steps] | None, is_kept: bool, use_threads: bool
     ) -> Iterator[Any]:
         """A row group as `RecordBatch`es, which are small unless all of it `is_kept`."""
         width = max(self.footer.num_columns if columns is None else len(columns), 1)
@@ -131,8 +143,7 @@ class ParquetFile:
         fault = f"row group {group} is damaged"
         with self._decoding(fault):
             opened = _reader(self._file, self.footer, buffer)
-            paths = enumerate(opened.column_paths)
-            leaves = None if columns is None else [at for at, path in paths if path[0] in columns]
+            leaves = None if columns is None else _leaves(opened.column_paths, columns)
         batches = opened.iter_batches(size, [group], leaves, use_threads and self._is_local)
         while left:
             with self._decoding(fault):
@@ -140,13 +151,48 @@ class ParquetFile:
             self._check_unchanged()
             if batch is None or len(batch) > left:
                 raise self._corrupt(f"{fault}: it has not as many rows as the footer says")
+            first = self.edges[group + 1] - left
             left -= len(batch)
             if not is_kept:
                 # A footer does not tell how large the values are once a dictionary is undone.
                 fitting = _BATCH_BYTES * len(batch) // max(batch.get_total_buffer_size(), 1)
                 size = max(1, min(fitting, 16 * size, _MOST_ROWS))
                 opened.set_batch_size(size)
-            yield batch.replace_schema_metadata()
+            batch = self._with_zones(batch.replace_schema_metadata(), leaves)
+            for name, numbers in self._ranges.items():
+                if columns is None or (name,) in columns:
+                    batch = batch.append_column(name, _integers(numbers[first:][: len(batch)]))
+            yield batch
+
+    def _with_zones(self, batch: Any, leaves: list[int] | None) -> Any:
+        flags = self._instants
+        if flags and leaves is not None:
+            flags = [flags[at] for at in leaves]
+        return batch.cast(in_utc(batch.schema, iter(flags))) if any(flags) else batch
+
+
+def _int96_columns(opened: Any, schema: Any, except_in: Collection[str]) -> list[bool]:
+    """A flag for each stored column, or none if no flag would be set."""
+    if not holds(pa.struct(schema), pa.types.is_timestamp):
+        return []
+    column = opened.metadata.schema.column
+    flags = [
+        column(at).physical_type == "INT96" and path[0] not in except_in
+        for at, path in enumerate(opened.column_paths)
+    ]
+    return flags if any(flags) else []
+
+
+def _leaves(paths: list[list[str]], columns: set[Steps]) -> list[int]:
+    """The numbers of the stored columns that make up these fields."""
+    depths = set(map(len, columns))
+    return [at for at, path in enumerate(paths) if any(tuple(path[:n]) in columns for n in depths)]
+
+
+def _integers(numbers: range) -> Any:
+    """Made from a buffer, since `pyarrow.array` would import pandas."""
+    data = pa.py_buffer(array("q", numbers))
+    return pa.Array.from_buffers(pa.int64(), len(numbers), [None, data])
 
 
 def _reader(file: Any, footer: Any, buffer_size: int = 0) -> Any:

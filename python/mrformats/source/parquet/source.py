@@ -31,7 +31,7 @@ from .survey import cores, footers, in_order
 _Task = tuple[FilePart, Any, range]
 
 
-class _OverFileParts(PartedSource):
+class OverFileParts(PartedSource):
     """What the whole and a selection do alike, and better than by reading records."""
 
     decoder: Decoder
@@ -92,7 +92,7 @@ class _OverFileParts(PartedSource):
                     yield part, file.footer, rows
 
 
-class ParquetSource(_OverFileParts):
+class ParquetSource(OverFileParts):
     """Its parts are whole files, so that planning reads no footer and a pass reads each once."""
 
     def __init__(self, decoder: Decoder) -> None:
@@ -185,13 +185,14 @@ class ParquetSource(_OverFileParts):
         return pa.schema([fields.get(it, (it, pa.null())) for it in self.decoder.names or fields])
 
     def check_names(self) -> None:
-        """Raises if no file has one of the chosen columns. The first footer usually settles it."""
+        """Raises if no file has one of the chosen fields. The first footer usually settles it."""
         unknown, known = list(self.decoder.names or ()), dict[str, Any]()
         for some in (self.parts()[:1], self.parts()[1:]):
             for part, file in footers(self.decoder, some if unknown else []):
                 if file:
                     known |= dict.fromkeys(file.schema.names) | self.decoder.partitions(part.split)
-                    if not (unknown := [name for name in unknown if name not in known]):
+                    own = self.decoder.own_schema(file, part.split).names
+                    if not (unknown := [name for name in unknown if name not in own]):
                         return
         if unknown and known:
             raise ValueError(no_column(self.parts()[0].split.path, unknown[0], list(known)))
@@ -201,10 +202,10 @@ def no_column(where: str, name: str, known: list[str]) -> str:
     return f"{where} has no column {name!r}{hint(name, known, {})}; it has {known!r:.300}"
 
 
-class _ParquetSelection(_OverFileParts, Selection):
+class _ParquetSelection(OverFileParts, Selection):
     def __init__(self, origin: Origin, parts: Sequence[Part], share: Share = ()) -> None:
         super().__init__(origin, parts, share)
-        self._over = cast(_OverFileParts, self.whole)
+        self._over = cast(OverFileParts, self.whole)
         self.decoder = self._over.decoder
 
     def row_schema(self) -> Any:
