@@ -75,7 +75,6 @@ def test_later_rows_must_fit(written, monkeypatch, early, late, read):
         [[1], {"a": 1}],
         [10**80, 1],
         ["\ud800", "a"],
-        [{}, {}],
         [object(), None],
     ],
     ids=ascii,
@@ -93,6 +92,20 @@ def test_values_are_never_changed_to_fit(tmp_path, values, count):
 )
 def test_values_come_back(written, value):
     assert values_of(written(column([value, None]))) == [value, None]
+
+
+def test_an_object_that_never_has_a_field_is_null(written):
+    rows = [{"v": {}, "in": {"all": [{}], "n": 1}}]
+    expected = [{"v": None, "in": {"all": [None], "n": 1}}]
+    assert written(rows).to_pylist() == written(pa.Table.from_pylist(rows)).to_pylist() == expected
+
+
+def test_a_map_may_be_a_list_of_pairs(written):
+    schema = pa.schema({"v": pa.map_(pa.string(), pa.int8())})
+    table = written(column([[("a", 1)], {"b": 2}, [], None]), schema=schema)
+    assert values_of(table) == [{"a": 1}, {"b": 2}, {}, None]
+    with pytest.raises(ValueError, match="one key twice"):
+        written(column([[("a", 1), ("a", 2)]]), schema=schema)
 
 
 def test_a_reused_row_or_array_is_written_as_it_was(written):

@@ -38,7 +38,7 @@ def by_folder(root):
 @pytest.mark.parametrize(
     "folders",
     [
-        {None: NULL, "": "", NULL: "%5F" + NULL[1:], "a b": "a b", "汉": "汉", "_a": "_a"},
+        {None: NULL, NULL: "%5F" + NULL[1:], "a b": "a b", "汉": "汉", "_a": "_a"},
         {
             "../..": "..%2F..",
             "a=b%": "a%3Db%25",
@@ -77,7 +77,7 @@ def test_many_values_keep_their_order(tmp_path, monkeypatch, kind, source):
 
 @both_formats
 @both_sources
-@pytest.mark.parametrize("row", [{"k": "x" * 300}, {"k": b"x"}, {"k": [1]}, {"typo": 1}])
+@pytest.mark.parametrize("row", [{"k": "x" * 300}, {"k": ""}, {"k": b"x"}, {"k": [1]}, {"typo": 1}])
 def test_what_cannot_be_a_folder(tmp_path, kind, source, row):
     with pytest.raises((TypeError, ValueError), match=r"out: .*'k'"):
         kind(tmp_path / "out", partition_by="k").write(source([row | {"n": 1}]))
@@ -130,3 +130,38 @@ def test_only_a_jobs_subfolders_are_replaced(place):
             place.output(folder, overwrite=True).write(["new"])
     place.output("t/2027/01", overwrite=True).write(["new"])
     assert values(place.read("t/2027/01")) == ["new"]
+
+
+@both_formats
+@both_sources
+def test_a_field_inside_a_pairs_value_is_pointed_out(tmp_path, kind, source):
+    records = [(0, {"k": 1})] if source is list else source([{"key": 0, "value": {"k": 1}}])
+    with pytest.raises(ValueError, match="inside 'value'"):
+        kind(tmp_path / "out", partition_by="k").write(records)
+
+
+@both_formats
+@both_sources
+def test_one_partition_is_written_without_its_fields(tmp_path, kind, source):
+    out, row = tmp_path / "rate=1", {"a": "x/y", "b": 2, "rate": 3}
+    kind(out, partition_by=["a", "b"]).write([row | {"rate": 0}])
+    for folder, by in [("a=x%2Fy/b=2", None), ("a=x%2Fy", ["a", "b"]), ("a=x%2Fy/b=2", None)]:
+        kind(out / folder, overwrite=True, partition_by=by).write(source([row]))
+        assert by_folder(out) == {"a=x%2Fy/b=2": [{"rate": 3}]}
+    for other in (1, None, [2]):
+        with pytest.raises(ValueError, match=r"field 'b' holds .*, but the folder is for '2'"):
+            kind(out / "a=x%2Fy/b=2", overwrite=True).write(source([row | {"b": other}]))
+    mr.MultipleOutputs(kind(out / "a=x%2Fy/b=2", overwrite=True)).write(
+        [("part", row)] if source is list else source([{"name": "part"} | row])
+    )
+    assert by_folder(out) == {"a=x%2Fy/b=2": [{"rate": 3}]}
+
+
+@on(*WRITABLE)
+def test_a_partitions_field_is_left_out_of_a_stated_schema(place):
+    options = {"schema": pa.schema({"d": pa.int8(), "v": pa.int8()}), "overwrite": True}
+    rows = [{"d": 1, "v": 0}, {"d": 2, "v": 0}]
+    place.output("t", mr.ParquetOutputFormat, partition_by="d", **options).write(rows)
+    place.output("t/d=2", mr.ParquetOutputFormat, **options).write([{"d": 2, "v": 5}])
+    fmt = mr.ParquetInputFormat(place.url("t"), storage_options=place.options)
+    assert fmt.to_arrow().to_pydict() == {"v": [0, 5], "d": ["1", "2"]}

@@ -9,6 +9,7 @@ from ..options.registry import OUTPUTS
 from ..output.base import RecordWriter
 from ..output.parquet import ParquetWriter, schema_of_empty_job
 from ..output.parquet_files import ParquetFiles, Settings
+from ..output.partitions import OwnFolders
 from ..source.tables import pa
 from .file_outputs import Path
 from .row_outputs import RowOutputFormat
@@ -39,26 +40,29 @@ class ParquetOutputFormat(RowOutputFormat):
             raise ValueError(
                 f"compression must be {', '.join(_CODECS)} or None, not {self.compression!r}"
             )
-        self._settings().check()
+        self._settings(None).check()
 
     def _encoder(self) -> Encoder:
         return Encoder.raw(None, None)
 
-    def _settings(self) -> Settings:
+    def _settings(self, folders: OwnFolders | None) -> Settings:
         schema = self.schema
         if schema is not None:
-            kept = [field for field in schema if field.name not in self.partition_by]
-            schema = pa.schema(kept, None if self.partition_by else schema.metadata)
+            left_out = {*self.partition_by, *(folders.values if folders else ())}
+            kept = [field for field in schema if field.name not in left_out]
+            schema = pa.schema(kept, None if left_out else schema.metadata)
         limit = self._file_encoder().max_file_size
         return Settings(self.path, schema, self.compression, self.compression_level, limit)
 
     def _writer(self, task: int, attempt: int, named: bool) -> RecordWriter:
+        folders = self._own_folders()
+        partitions, settings = self._partitions(folders), self._settings(folders)
         files = self._files(task, attempt, named=True)
-        return ParquetWriter(files, named, self._partitions(), self._settings())
+        return ParquetWriter(files, named, partitions, folders, settings)
 
     def _review_job(self, notes: Mapping[str, str]) -> None:
         super()._review_job(notes)
-        settings = self._settings()
+        settings = self._settings(self._own_folders())
         if (schema := schema_of_empty_job(notes, settings.schema)) is not None:
             with self._files(_SPARE_TASK, 0, named=True, number=0) as files:
                 ParquetFiles(files.parts, settings, schema).write_empty()

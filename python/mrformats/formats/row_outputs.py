@@ -9,7 +9,7 @@ from ..options.registry import OUTPUTS
 from ..output.base import RecordWriter
 from ..output.committer import FileOutputCommitter
 from ..output.json_lines import JsonWriter, simplified
-from ..output.partitions import Partitions
+from ..output.partitions import OwnFolders, Partitions
 from ..output.rows import as_document
 from .file_outputs import FileOutputFormat, Path
 
@@ -32,11 +32,15 @@ class RowOutputFormat(FileOutputFormat):
         return committer
 
     def _review_job(self, notes: Mapping[str, str]) -> None:
-        if partitions := self._partitions():
+        if partitions := self._partitions(self._own_folders()):
             partitions.check_job(notes)
 
-    def _partitions(self) -> Partitions | None:
-        return Partitions(self.path, self.partition_by) if self.partition_by else None
+    def _own_folders(self) -> OwnFolders | None:
+        return OwnFolders.of(self.path, self._storage_options)
+
+    def _partitions(self, folders: OwnFolders | None) -> Partitions | None:
+        fields = [it for it in self.partition_by if not (folders and it in folders.values)]
+        return Partitions(self.path, fields) if fields else None
 
 
 def _field_names(given: Any) -> tuple[str, ...]:
@@ -67,5 +71,6 @@ class JsonOutputFormat(RowOutputFormat):
     def _writer(self, task: int, attempt: int, named: bool) -> RecordWriter:
         if not self._built_in_encoder():
             return super()._writer(task, attempt, named)
-        files = self._files(task, attempt, named or bool(self.partition_by))
-        return JsonWriter(files, named, self._partitions())
+        partitions = self._partitions(folders := self._own_folders())
+        files = self._files(task, attempt, named or bool(partitions))
+        return JsonWriter(files, named, partitions, folders)

@@ -53,6 +53,8 @@ def table_of(rows: list[dict[Any, Any]], schema: Any) -> Any:
 
 
 def _array(values: list[Any], wanted: Any) -> Any:
+    if wanted is not None and pa.types.is_map(wanted):
+        values = [_as_map(value) if type(value) is list else value for value in values]
     kinds = set(map(type, values)) - {type(None)}
     families = set(map(_family, kinds))
     if families == {"int", "float"}:
@@ -67,6 +69,15 @@ def _array(values: list[Any], wanted: Any) -> Any:
     if families == {"list"}:
         return _lists(values, wanted)
     return _scalars(values, kinds, families)
+
+
+def _as_map(pairs: list[Any]) -> Any:
+    """pyarrow gives a map as a list of pairs. Any other list is left to be judged as one."""
+    if not all(type(pair) is list and len(pair) == 2 and type(pair[0]) in _ATOMS for pair in pairs):
+        return pairs
+    if len(found := dict(pairs)) < len(pairs):
+        raise MisfitError("a map has one key twice")
+    return found
 
 
 def _family(kind: type) -> str:

@@ -1,21 +1,33 @@
 """Writing JSON Lines. The core encodes the common types, and the others become those here."""
 
+import json
 from collections import deque
 from collections.abc import Iterable, Mapping
-from datetime import date, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import partial
 from typing import Any
 from uuid import UUID
 
 from .._optional import is_instance
+from ..source.protocol import Source
 from .arrow import OpenedStream, arrow_batches, arrow_rows
-from .rows import RowWriter, fields_of
+from .json_text import json_fields, json_fields_of, with_json_parsed
+from .rows import RowWriter, fields_of, rows_of
+
+_loads = json.JSONDecoder(parse_float=Decimal).decode  # A float would drop digits.
 
 
 class JsonWriter(RowWriter):
     def _write_rows(self, records: Iterable[Any]) -> None:
         self._files.parts.write_all(records)
+
+    def _write_objects(self, source: Source, records: Iterable[Any]) -> None:
+        rows = rows_of(source, records)
+        if fields := json_fields_of(source):
+            rows = map(partial(with_json_parsed, fields=fields, loads=_loads), rows)
+        self._write_records(rows)
 
     def _write_table(self, stream: Any) -> None:
         parts, opened = self._files.parts, OpenedStream(stream)
@@ -27,17 +39,23 @@ class JsonWriter(RowWriter):
             return
         if len(set(names)) < len(names):
             raise ValueError(f"two columns have one name, among {names}")
+        fields = json_fields(batches.schema)
+
+        def row_of(values: Iterable[Any]) -> Any:
+            row = dict(zip(names, values, strict=True))
+            return with_json_parsed(row, fields, _loads) if fields else row
+
         rows = arrow_rows(opened)  # Unions and extension types go through Python objects.
         if self._has_names:
-            parts.write_all((name, dict(zip(names, row, strict=True))) for name, *row in rows)
+            parts.write_all((name, row_of(row)) for name, *row in rows)
         else:
-            parts.write_all(dict(zip(names, row, strict=True)) for row in rows)
+            parts.write_all(map(row_of, rows))
 
 
 def simplified(value: Any) -> Any:
     """`value` as one of JSON's own types, or as the `bytes` of a number. Items are left alone."""
     if isinstance(value, date | time):
-        return None if value != value else value.isoformat()  # pandas' NaT is a datetime.
+        return None if value != value else _iso(value)  # pandas' NaT is a datetime.
     if is_instance(value, "numpy", "generic") or is_instance(value, "numpy", "ndarray"):
         return _from_numpy(value)
     if isinstance(value, Enum):
@@ -67,6 +85,16 @@ def simplified(value: Any) -> Any:
         return None
     kind = "bytes" if isinstance(value, bytes) else f"a {type(value).__name__}"
     raise TypeError(f"JSON cannot hold {kind}")
+
+
+def _iso(value: date | time) -> str:
+    """An instant is in UTC, as it is when it comes in an Arrow column."""
+    if isinstance(value, datetime) and value.utcoffset():
+        try:
+            value = value.astimezone(UTC)
+        except OverflowError:
+            raise ValueError("the date is out of range in UTC") from None
+    return value.isoformat()
 
 
 def _from_numpy(value: Any) -> Any:

@@ -7,15 +7,17 @@ from threading import RLock
 from typing import Any
 
 from .._native import scheme
+from ..source.files import FileSource
 from ..source.fitting import EXACT, WRITING, MisfitError, fitted
+from ..source.kinds import holds
 from ..source.protocol import Source
 from ..source.tables import pa
-from ..source.widening import portable, widen
+from ..source.widening import portable, storable, widen
 from .arrow import arrow_batches
 from .columns import snapshot, table_of
 from .parquet_files import ParquetFiles, Settings
-from .partitions import Partitions
-from .rows import RowWriter, as_row
+from .partitions import OwnFolders, Partitions
+from .rows import RowWriter, as_row, is_custom
 from .table_spill import TableSpill, by_name
 from .writers import FileWriter
 
@@ -34,9 +36,14 @@ class ParquetWriter(RowWriter):
     """A fault in a row shows only once others have joined it, so any fault ends the attempt."""
 
     def __init__(
-        self, files: FileWriter, named: bool, partitions: Partitions | None, settings: Settings
+        self,
+        files: FileWriter,
+        named: bool,
+        partitions: Partitions | None,
+        folders: OwnFolders | None,
+        settings: Settings,
     ) -> None:
-        super().__init__(files, named, partitions)
+        super().__init__(files, named, partitions, folders)
         self._settings, self._lock, self._is_open = settings, RLock(), True
         self._rows: list[Any] = []
         self._names: list[Any] = []
@@ -49,8 +56,12 @@ class ParquetWriter(RowWriter):
         self._spill = TableSpill(None if scheme(files.folder) else files.folder)
 
     def _write_source(self, source: Source) -> None:
-        if not source.has_rows:
+        if self._needs_objects(source):
             return super()._write_source(source)
+        if isinstance(source, FileSource):
+            for rows in source.files.widest_rows():
+                self._write_stream(rows)
+            return None
         batches = (batch for split in source.splits() for batch in source.arrow(split))
         is_empty = True
         for batch in batches:  # Arrow keeps the types that Python objects would lose.
@@ -58,6 +69,23 @@ class ParquetWriter(RowWriter):
             self._write_stream(batch)
         if is_empty:
             self._write_stream(pa.Table.from_batches([], source.schema()))
+
+    def _needs_objects(self, source: Source) -> bool:
+        """Whether rows that the output could hold might not get to it as Arrow."""
+        schema = self._settings.schema
+        if not source.has_rows:
+            return True
+        if not isinstance(source, FileSource):
+            return schema is not None and _is_sampled(source)
+        # Only the schema can tell that objects are maps, and a pipe cannot be read twice.
+        has_maps = schema is not None and holds(pa.struct(schema), pa.types.is_map)
+        return source.is_sampled and (has_maps or source.files.is_stream)
+
+    def _write_reader(self, source: Source, reader: Any) -> None:
+        if not source.has_rows or _is_sampled(source):
+            return super()._write_reader(source, reader)
+        for batch in reader.batches():
+            self._write_stream(pa.record_batch(batch))
 
     def _write_rows(self, records: Iterable[Any]) -> None:
         for record in records:
@@ -155,7 +183,7 @@ class ParquetWriter(RowWriter):
         if self._parquet is None:
             schema = self._settings.schema
             if schema is None:
-                schema = widen(*(portable(table.schema) for table in tables))
+                schema = storable(widen(*(portable(table.schema) for table in tables)))
             if not len(schema):
                 raise MisfitError("Parquet cannot hold rows with no fields")
             ours = ", ".join(f"{field.name!r}: {field.type}" for field in schema)
@@ -182,7 +210,7 @@ class ParquetWriter(RowWriter):
                 if self._parquet:
                     self._parquet.end_file()
                 elif self._empty_schema is not None:
-                    text = portable(self._empty_schema).serialize().hex().decode()
+                    text = storable(portable(self._empty_schema)).serialize().hex().decode()
                     self._files.committer.add_notes({_EMPTY: text})
             self._is_open = False
             self._spill.close()
@@ -207,6 +235,12 @@ class ParquetWriter(RowWriter):
             self._parquet.abort()
         self._spill.close()
         super().abort()
+
+
+def _is_sampled(source: Source) -> bool:
+    if isinstance(source, FileSource):
+        return source.is_sampled
+    return is_custom(source) or any(map(_is_sampled, source.parents))
 
 
 def _size(table: Any) -> int:

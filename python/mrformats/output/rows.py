@@ -3,15 +3,20 @@
 import dataclasses
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
+from .._native import RecordReader as NativeReader
 from .._optional import is_instance
 from ..source.custom import CustomSource
+from ..source.files import FileSource
+from ..source.index import RecordIndex
 from ..source.protocol import KEY_VALUE, HasSource, Source, source_of
+from ..source.reader import PartsReader
 from ..source.row_tables import path_name
 from .arrow import arrow_stream
 from .base import RecordWriter
-from .partitions import Partitions
+from .partitions import OwnFolders, Partitions
 from .writers import FileWriter
 
 
@@ -63,7 +68,7 @@ def rows_of(source: Source, records: Iterable[Any]) -> Iterable[Any]:
     has_paths = source.columns[0] == "path" and len(source.columns) == 3
     if not source.has_rows:
         return (_with_path(path, pair) for path, *pair in records) if has_paths else records
-    keeps_keys = _is_custom(source)
+    keeps_keys = is_custom(source)
 
     def record_of(key: Any, value: Any) -> Any:
         if (fields := fields_of(value)) is not None:
@@ -75,9 +80,9 @@ def rows_of(source: Source, records: Iterable[Any]) -> Iterable[Any]:
     return (row if type(row) is dict else record_of(key, row) for key, row in records)
 
 
-def _is_custom(source: Source) -> bool:
+def is_custom(source: Source) -> bool:
     """A subclass of a row format may have made its rows into pairs whose keys matter."""
-    return isinstance(source, CustomSource) or any(map(_is_custom, source.parents))
+    return isinstance(source, CustomSource) or any(map(is_custom, source.parents))
 
 
 def _with_path(path: str, record: Any) -> dict[Any, Any]:
@@ -89,11 +94,18 @@ class RowWriter(RecordWriter):
     """Takes rows, pairs and tables, and gives a subclass rows and tables.
 
     If the writer is `named`, or has `partitions`, the subclass gets `(name, row)`, and tables whose
-    first column is the name of each row's file.
+    first column is the name of each row's file. `folders` are those that the output itself lies in.
     """
 
-    def __init__(self, files: FileWriter, named: bool, partitions: Partitions | None) -> None:
+    def __init__(
+        self,
+        files: FileWriter,
+        named: bool,
+        partitions: Partitions | None,
+        folders: OwnFolders | None,
+    ) -> None:
         self._files, self._named, self._partitions = files, named, partitions
+        self._folders = folders
         self._has_names = named or partitions is not None
 
     @abstractmethod
@@ -111,23 +123,52 @@ class RowWriter(RecordWriter):
     def write_all(self, records: Any) -> None:
         if (stream := arrow_stream(records)) is not None:
             self._write_stream(stream)
-        elif isinstance(records, HasSource) and not self._named:
+        elif self._named:
+            self._write_records(records)
+        elif isinstance(records, HasSource):
             self._write_source(source_of(records))
+        elif isinstance(records, RecordIndex):
+            self._write_source(records._source)
+        elif isinstance(records, NativeReader):
+            self._write_reader(FileSource(records._files), records)
+        elif isinstance(records, PartsReader):
+            self._write_reader(records._origin.source, records)
         else:
             self._write_records(records)
 
     def _write_source(self, source: Source) -> None:
         with source.reader() as reader:
-            self._write_records(rows_of(source, reader))
+            self._write_objects(source, reader)
+
+    def _write_reader(self, source: Source, reader: Any) -> None:
+        """What is left in a reader of `source`, or of one of its splits."""
+        self._write_objects(source, reader)
+
+    def _write_objects(self, source: Source, records: Iterable[Any]) -> None:
+        self._write_records(rows_of(source, records))
 
     def _write_stream(self, stream: Any) -> None:
-        for table in self._partitions.named_tables(stream) if self._partitions else [stream]:
+        tables = self._folders.tables(stream, self._named) if self._folders else iter([stream])
+        if self._partitions:
+            tables = chain.from_iterable(map(self._partitions.named_tables, tables))
+        for table in tables:
             self._write_table(table)
 
     def _write_records(self, records: Iterable[Any]) -> None:
+        if self._named:
+            records = _split_names(records)
+        if self._folders and self._named:
+            records = ((name, self._less_folders(record)) for name, record in records)
+        elif self._folders:
+            records = map(self._less_folders, records)
         if self._partitions:
             records = map(self._partitions.named_row, map(as_row, records))
-        self._write_rows(_split_names(records) if self._named else records)
+        self._write_rows(records)
+
+    def _less_folders(self, record: Any) -> Any:
+        if self._folders is None or type(record) is _Document:
+            return record
+        return self._folders.row(as_row(record))
 
     def close(self) -> None:
         try:

@@ -22,6 +22,11 @@ class FileSource(Source):
         self.files, self.columns = files, files.columns
         self.has_rows = self.columns[-1] == "row"
 
+    @property
+    def is_sampled(self) -> bool:
+        """Whether its schema is that of its first rows, which later ones may not fit."""
+        return self.has_rows and self.files.options.get("schema") is None
+
     def splits(self) -> list[Any]:
         return self.files.splits()
 

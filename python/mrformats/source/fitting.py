@@ -6,6 +6,7 @@ from itertools import permutations, product
 from typing import Any, NamedTuple
 
 from .._optional import LazyModule
+from .kinds import is_empty_struct
 
 pa = LazyModule("pyarrow", "arrow")
 pc = LazyModule("pyarrow.compute", "arrow")
@@ -123,7 +124,7 @@ def _converted(array: Any, kind: Any, rules: Rules) -> Any:
     found, types = array.type, pa.types
     if found == kind:
         return array
-    if array.null_count == len(array):
+    if array.null_count == len(array) or (types.is_null(kind) and is_empty_struct(found)):
         return pa.nulls(len(array), kind)
     if isinstance(found, pa.BaseExtensionType) and rules is READING:
         return _converted(array.storage, kind, rules)

@@ -7,6 +7,7 @@ from typing import Any
 
 from .._optional import LazyModule
 from .fitting import MisfitError, family, in_field, may_move, named, without_view
+from .kinds import is_empty_struct, with_leaves
 
 pa = LazyModule("pyarrow", "arrow")
 
@@ -64,6 +65,15 @@ def _list_like(lists: tuple[Any, ...], item: Any) -> Any:
 def portable(schema: Any) -> Any:
     """In types that every reader of Parquet knows, and with null allowed everywhere."""
     return pa.schema(_portable(pa.struct(schema)))
+
+
+def storable(schema: Any) -> Any:
+    """Parquet has no struct without fields, so such a one is stored as null."""
+
+    def stored(kind: Any) -> Any:
+        return pa.null() if is_empty_struct(kind) else kind
+
+    return pa.schema([field.with_type(with_leaves(field.type, stored)) for field in schema])
 
 
 def _portable(kind: Any) -> Any:

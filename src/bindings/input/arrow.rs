@@ -1,6 +1,6 @@
 //! Arrow streams, through the capsule interface.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::cast::AsArray;
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
@@ -126,8 +126,11 @@ struct RecordBatches {
 
 impl RecordBatches {
     fn start(format: &Format, views: bool) -> Result<(SchemaRef, Self)> {
-        let columns = Arc::new(Columns::of(format, views)?);
-        Ok((columns.schema.clone(), Self { scan: format.input.scan(columns), fault: None }))
+        Ok(Self::with_columns(format, Columns::of(format, views)?))
+    }
+
+    fn with_columns(format: &Format, columns: Columns) -> (SchemaRef, Self) {
+        (columns.schema.clone(), Self { scan: format.input.scan(Arc::new(columns)), fault: None })
     }
 
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
@@ -185,6 +188,41 @@ pub fn stream_capsule(
 ) -> PyResult<Bound<'_, PyCapsule>> {
     let stream = FFI_ArrowArrayStream::new(Box::new(RecordBatchIterator::new(batches, schema)));
     PyCapsule::new_with_value(py, stream, c"arrow_array_stream")
+}
+
+/// An iterator of a format's rows in the types that hold them all. The first item has no rows.
+#[pyclass(frozen, module = "mrformats._native")]
+pub struct WidestRows {
+    schema: SchemaRef,
+    /// With whether the first item has been given.
+    batches: Mutex<(RecordBatches, bool)>,
+}
+
+impl WidestRows {
+    pub fn new(format: &Format) -> Result<Self> {
+        let columns = Columns::of_rows(table::widest_type(format)?, format);
+        let (schema, batches) = RecordBatches::with_columns(format, columns);
+        Ok(Self { schema, batches: Mutex::new((batches, false)) })
+    }
+}
+
+#[pymethods]
+impl WidestRows {
+    fn __iter__(slf: Bound<'_, Self>) -> Bound<'_, Self> {
+        slf
+    }
+
+    fn __next__(&self, py: Python<'_>) -> PyResult<Option<ArrowStream>> {
+        released(py, || {
+            let (source, has_begun) =
+                &mut *self.batches.lock().unwrap_or_else(PoisonError::into_inner);
+            let batches = match std::mem::replace(has_begun, true) {
+                true => source.next_batch()?.map(|batch| vec![batch]),
+                false => Some(Vec::new()),
+            };
+            Ok(batches.map(|batches| ArrowStream { schema: self.schema.clone(), batches }))
+        })
+    }
 }
 
 /// Record batches that are already in memory.

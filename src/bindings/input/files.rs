@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyDict, PyList, PyMapping, PyTuple, PyType};
 use serde::{Deserialize, Serialize};
 
-use super::arrow::{self, ArrowStream};
+use super::arrow::{self, ArrowStream, WidestRows};
 use super::decoded::DecodedFile;
 use super::format::{Format, state_from_python};
 use super::paths::{local_path, typed_paths};
@@ -103,8 +103,8 @@ impl Files {
     }
 
     /// A reader of one split, planned or hand-made. It works in any process.
-    fn open(&self, split: &Bound<'_, PyAny>) -> PyResult<RecordReader> {
-        Ok(RecordReader::new(self.format.of_split(split)?))
+    fn open(slf: Py<Self>, split: &Bound<'_, PyAny>) -> PyResult<RecordReader> {
+        Ok(RecordReader::new(slf.get().format.of_split(split)?, slf))
     }
 
     fn open_file(&self, py: Python<'_>, split: &FileSplit) -> PyResult<DecodedFile> {
@@ -118,8 +118,8 @@ impl Files {
         .map(DecodedFile::new)
     }
 
-    fn reader(&self) -> RecordReader {
-        RecordReader::new(self.format.clone())
+    fn reader(slf: Py<Self>) -> RecordReader {
+        RecordReader::new(slf.get().format.clone(), slf)
     }
 
     fn count(&self, py: Python<'_>) -> PyResult<u64> {
@@ -204,6 +204,10 @@ impl Files {
 
     fn read_arrow(&self, py: Python<'_>, views: bool) -> PyResult<ArrowStream> {
         ArrowStream::read_all(py, &self.format, views)
+    }
+
+    fn widest_rows(&self, py: Python<'_>) -> PyResult<WidestRows> {
+        released(py, || WidestRows::new(&self.format))
     }
 
     #[getter]

@@ -10,6 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString, PyTuple};
 
 use super::batch::Batch;
+use super::files::Files;
 use super::format::{Format, state_from_python};
 use super::lines;
 use super::objects;
@@ -35,6 +36,9 @@ pub struct RecordReader {
     /// Locked from taking a delivery until it is queued, which keeps their order among threads.
     scan: Mutex<Option<Scan<Arc<Ready>>>>,
     process: u32,
+    /// Tells an output what kind of records these are.
+    #[pyo3(get, name = "_files")]
+    files: Py<Files>,
 }
 
 #[derive(Default)]
@@ -94,9 +98,9 @@ impl Cursor {
 }
 
 impl RecordReader {
-    pub fn new(format: Format) -> Self {
+    pub fn new(format: Format, files: Py<Files>) -> Self {
         let (demand, cursor) = (Arc::new(Demand::new(format)), GilCell::new(Cursor::default()));
-        Self { demand, cursor, scan: Mutex::new(None), process: process_id() }
+        Self { demand, cursor, scan: Mutex::new(None), process: process_id(), files }
     }
 
     #[inline(always)]

@@ -1,4 +1,4 @@
-//! A whole table of rows with no schema, whose types widen as the rows come.
+//! All the rows of an input with no schema, whose types widen as the rows come.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -9,6 +9,7 @@ use super::arrow::{Columns, next_with_warnings, suits_bulk};
 use super::format::Format;
 use crate::batch::rows::{Fit, Widener};
 use crate::batch::{Batch, Column};
+use crate::bindings::options::Kind;
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::input::Consumer;
 use crate::storage::FileInfo;
@@ -18,10 +19,12 @@ struct Widening {
     known: Mutex<DataType>,
     views: bool,
     prefers_bulk: bool,
+    /// Otherwise only their type is wanted.
+    keeps_rows: bool,
 }
 
 enum Built {
-    Rows(ArrayRef),
+    Rows(Option<ArrayRef>),
     /// The rows need a wider type than was known.
     Later(Batch),
 }
@@ -51,24 +54,27 @@ impl Consumer for Widening {
         let (known, weight) = (self.known().clone(), batch.weight());
         let rows = (known != DataType::Null).then(|| self.rows(&batch, &known).ok()).flatten();
         match rows.filter(|rows| *rows.data_type() == known) {
-            // They are all kept, so holding back the workers would save nothing.
-            Some(rows) => ((Built::Rows(rows), file.clone()), 0),
+            // All or none are kept, so holding back the workers would save nothing.
+            Some(rows) => ((Built::Rows(self.keeps_rows.then_some(rows)), file.clone()), 0),
             None => ((Built::Later(batch), file.clone()), weight),
         }
     }
 }
 
-pub fn read_widening(format: &Format, views: bool) -> Result<(SchemaRef, Vec<RecordBatch>)> {
+type Part = (ArrayRef, Arc<FileInfo>);
+
+/// The type that holds every row, and if it `keeps_rows` those, each in the type known by then.
+fn widen(format: &Format, views: bool, keeps_rows: bool) -> Result<(DataType, Vec<Part>)> {
     let input = &format.input;
-    // Views of a few CSV columns would keep all the others in memory.
-    let is_partial = input.spec.layout.selection().is_some_and(|it| it.is_partial());
-    let views = views && !is_partial;
     // Shares start from the same type, so that their tables can be joined.
     let first = if input.shares.is_empty() { DataType::Null } else { input.row_type(views)? };
-    let widening =
-        Arc::new(Widening { known: first.into(), views, prefers_bulk: suits_bulk(format) });
+    let prefers_bulk = suits_bulk(format);
+    let widening = Arc::new(Widening { known: first.into(), views, prefers_bulk, keeps_rows });
     let (mut scan, mut parts) = (input.scan(widening.clone()), Vec::new());
-    while let Some(delivery) = next_with_warnings(&mut scan)? {
+    // What is skipped is told by the pass that gives the rows.
+    while let Some(delivery) =
+        if keeps_rows { next_with_warnings(&mut scan)? } else { scan.next_delivery()? }
+    {
         let (built, file) = delivery.value;
         let rows = match built {
             Built::Rows(rows) => rows,
@@ -76,10 +82,10 @@ pub fn read_widening(format: &Format, views: bool) -> Result<(SchemaRef, Vec<Rec
                 let known = widening.known().clone();
                 let rows = widening.rows(&batch, &known).in_file(&file.path)?;
                 *widening.known() = rows.data_type().clone();
-                rows
+                keeps_rows.then_some(rows)
             }
         };
-        parts.extend((!rows.is_empty()).then_some((rows, file)));
+        parts.extend(rows.filter(|rows| !rows.is_empty()).map(|rows| (rows, file)));
     }
     let row_type = match widening.known().clone() {
         DataType::Null if parts.is_empty() && input.refuse_pipes("").is_ok() => {
@@ -87,6 +93,26 @@ pub fn read_widening(format: &Format, views: bool) -> Result<(SchemaRef, Vec<Rec
         }
         known => known,
     };
+    Ok((row_type, parts))
+}
+
+/// The type that holds every row. Without a schema it takes a pass, in flat memory.
+pub fn widest_type(format: &Format) -> Result<DataType> {
+    let input = &format.input;
+    let has_schema = input.spec.layout.selection().is_some_and(|it| it.fields().is_some());
+    let has_one_header = format.kind == Kind::Csv && input.samples.len() == 1;
+    if has_schema || has_one_header && input.segments.len() == 1 {
+        return input.row_type(false);
+    }
+    input.refuse_pipes("read twice, to find its types, unless there is a schema=")?;
+    Ok(widen(format, false, false)?.0)
+}
+
+pub fn read_widening(format: &Format, views: bool) -> Result<(SchemaRef, Vec<RecordBatch>)> {
+    let input = &format.input;
+    // Views of a few CSV columns would keep all the others in memory.
+    let is_partial = input.spec.layout.selection().is_some_and(|it| it.is_partial());
+    let (row_type, parts) = widen(format, views && !is_partial, true)?;
     let is_objects = matches!(&row_type, DataType::List(item) if matches!(item.data_type(), DataType::Struct(_)));
     if let [(rows, file), ..] = &parts[..]
         && is_objects
