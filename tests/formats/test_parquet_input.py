@@ -7,6 +7,7 @@ import random
 from decimal import Decimal
 from itertools import islice
 
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -143,6 +144,61 @@ def test_partitions_are_text_and_a_stored_field_wins(tmp_path):
     assert Parquet(tmp_path, schema=pa.schema({"n": pa.int8()})).first() == (0, {"n": 7})
 
 
+def test_columns_reach_into_structs(tmp_path):
+    metas = [{"n": 1, "in": {"x.y": "a"}, "other": 0}, None]
+    write(tmp_path / "a", {"id": [1, 2], "meta": metas})
+    write(tmp_path / "b", {"id": [3], "meta": [{"other": 0}]})
+    fmt = Parquet(tmp_path, columns=["meta.in.x.y", "id", "meta.n"])
+    expected = {"meta.in.x.y": ["a", None, None], "id": [1, 2, 3], "meta.n": [1, None, None]}
+    assert fmt.to_arrow().to_pydict() == expected
+    assert values(fmt) == fmt.to_arrow().to_pylist()
+    both = Parquet(tmp_path, columns=["meta.n", "meta"])
+    assert both.first() == (0, {"meta.n": 1, "meta": metas[0]})
+    with pytest.raises(ValueError, match=r"no column 'meta\.m'"):
+        Parquet(tmp_path, columns=["meta.m"])
+
+
+def test_a_schemas_field_must_be_in_some_file(tmp_path):
+    write(tmp_path / "day=1/a", {"a": [1]})
+    write(tmp_path / "day=2/a", {"late": [2]})
+    fmt = Parquet(tmp_path, schema=pa.schema({"late": pa.int8(), "day": pa.int8()}))
+    assert values(fmt) == [{"late": None, "day": 1}, {"late": 2, "day": 2}]
+    with pytest.raises(ValueError, match="no column 'lates'; did you mean 'late'"):
+        Parquet(tmp_path, schema=pa.schema({"a": pa.int8(), "lates": pa.int8()}))
+
+
+def test_a_named_range_index_is_a_field(tmp_path):
+    frame = pd.DataFrame({"v": range(300)}, pd.RangeIndex(900, 0, -3, name="id"))
+    frame.to_parquet(path := tmp_path / "t", row_group_size=200)
+    fmt, rows = Parquet(path), frame.reset_index().to_dict("records")
+    assert values(fmt) == fmt.to_arrow().to_pylist() == rows
+    assert fmt.index()[270] == (270, rows[270])
+    assert Parquet(path, columns=["id"]).to_arrow().to_pydict() == {"id": list(frame.index)}
+    for other in (frame.rename_axis(None), pa.table(frame).slice(5)):
+        assert Parquet(write(path, other)).to_arrow().column_names == ["v"]
+
+
+def test_int96_timestamps_are_instants(tmp_path):
+    def row(when):
+        return {"id": 1, "at": when, "in": {"n": 1, "all": [when]}}
+
+    path = write(tmp_path / "t", [row(NOON)], use_deprecated_int96_timestamps=True)
+    noon = NOON.replace(tzinfo=datetime.UTC)
+    assert values(Parquet(path)) == Parquet(path).to_arrow().to_pylist() == [row(noon)]
+    assert values(Parquet(path, columns=["in.all"])) == [{"in.all": [noon]}]
+    for zone, when in [(None, NOON), ("UTC", noon)]:
+        schema = pa.schema({"at": pa.timestamp("ms", zone)})
+        assert values(Parquet(path, schema=schema)) == [{"at": when}]
+
+
+def test_a_map_is_a_dict(tmp_path):
+    maps = pa.array([[[("a", 1)]], [[("a", 1), ("a", 2)]]], pa.list_(MAP))
+    reader = iter(Parquet(write(tmp_path / "t", {"m": maps})))
+    assert next(reader) == (0, {"m": [{"a": 1}]})
+    with pytest.raises(mr.DecodeError, match="row 1: a map has one key twice"):
+        next(reader)
+
+
 def test_files_that_differ_are_widened(tmp_path):
     first = {"n": pa.array([1], pa.int8()), "s": [{"a": 1}], "l": [[{"x": 1}]], "t": [None]}
     write(tmp_path / "a", first | {"d": pa.array(["u"]).dictionary_encode()})
@@ -194,7 +250,7 @@ MAP = pa.map_(pa.string(), pa.int64())
         (
             pa.array([{"k": 1}, {"k": 300}, None], MAP),
             pa.map_(pa.string(), pa.int8()),
-            [[("k", 1)], None],
+            [{"k": 1}, None],
         ),
     ],
 )
@@ -386,6 +442,19 @@ def test_the_command_line(tmp_path, capfd):
     assert run("cat", "--columns", "k,t") == '{"k":"v","t":"é"}\n'
 
 
+def test_the_command_line_knows_parquet_by_its_name(tmp_path, capfd):
+    path = write(tmp_path / "k=v/t.parquet", {"a": [1, 2], "j": pa.array(["[1]", "2"], pa.json_())})
+    for given in (path, tmp_path):
+        assert (main(["count", str(given)]), capfd.readouterr().out) == (0, "2\n")
+    assert main(["cat", str(path), "--columns", "j"]) == 0
+    assert capfd.readouterr().out == '{"j":[1]}\n{"j":2}\n'
+    assert main(["cat", str(tmp_path), "--schema", "a:decimal128(5, 2),k:string"]) == 0
+    assert capfd.readouterr().out.startswith('{"a":"1.00","k":"v"}\n')
+    with pytest.raises(SystemExit):
+        main(["cat", str(path), "--schema", "a:int8,j:decimal(5,2)"])
+    assert "'decimal(5,2)' is not" in capfd.readouterr().err
+
+
 ROWS = [
     {"id": n, "tags": ["a"] * n, "when": NOON, "city": city}
     for n, city in enumerate(["Oslo", "a/b=c %", None, "é"])
@@ -422,7 +491,9 @@ def test_spark_writes_and_reads(spark, tmp_path):
     for found in (Parquet(folder).to_spark(spark), source.load(folder)):
         assert by_id(row.asDict() for row in found.collect()) == rows
     spark.sql("SELECT timestamp'9000-01-02 00:00:00Z' AS far").write.parquet(f"{folder}2")
-    assert values(Parquet(f"{folder}2")) == [{"far": datetime.datetime(9000, 1, 2)}]
+    assert values(Parquet(f"{folder}2")) == [
+        {"far": datetime.datetime(9000, 1, 2, tzinfo=datetime.UTC)}
+    ]
 
 
 def test_hugging_face(ten_groups):

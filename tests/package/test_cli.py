@@ -129,7 +129,7 @@ def test_a_job_takes_flags_or_hadoops_keys(run, oracle, tmp_path):
         ("count a -D oops", "KEY=VALUE"),
         ("wordcount a d", "d"),
         ("wordcount a out --reducers 0", "reducers"),
-        ("count a --format csv", "key-value"),
+        ("count a --format avro", "key-value"),
         ("count --record-start --recursive a", "--record-start"),
         ("count a --delimiter -q", "--delimiter"),
         ("count a --delimiter --threads=1", "--delimiter"),

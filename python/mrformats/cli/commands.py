@@ -4,18 +4,21 @@ import json
 import os
 import sys
 from base64 import b64encode
+from contextlib import suppress
 from functools import partial
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 lazy import tqdm
 
 from ..errors import InputError
 from ..formats.file_outputs import TextOutputFormat
 from ..formats.files import SequenceFileInputFormat, TextInputFormat
+from ..formats.parquet_input import ParquetInputFormat
 from ..options.declared import REQUIRED, FileOptions, JobOptions, options_in
 from ..options.hadoop import from_keys
 from ..options.registry import INPUTS
-from ..source.protocol import RecordReader, source_of
+from ..output.json_text import json_fields_of, with_json_parsed
+from ..source.protocol import RecordReader, Source, source_of
 from ..wordcount import word_count
 from .grammar import OPTIONS, flag
 
@@ -54,18 +57,23 @@ def splits(arguments: Arguments) -> None:
 def cat(arguments: Arguments) -> None:
     source = _input(arguments, sequence_mode="text")
     with iter(source) as reader:
-        write = partial(_write_rows, reader) if source_of(source).has_rows else reader._write_lines
+        rows = source_of(source)
+        write = partial(_write_rows, rows, reader) if rows.has_rows else reader._write_lines
         if not _shows_progress(arguments) or sys.stdout.isatty():
             write(sys.stdout.buffer)
             return
         with tqdm.tqdm.wrapattr(sys.stdout.buffer, "write", leave=False, delay=1) as counted:
-            write(counted)
+            write(cast(BinaryIO, counted))
 
 
-def _write_rows(reader: RecordReader, file: BinaryIO) -> None:
+def _write_rows(source: Source, reader: RecordReader, file: BinaryIO) -> None:
     encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_as_text).encode
+    fields = json_fields_of(source)
     for batch in reader.batches():
-        lines = "".join(f"{encode(row)}\n" for row in batch.values)
+        rows = batch.values
+        if fields:
+            rows = [with_json_parsed(row, fields, json.loads) for row in rows]
+        lines = "".join(f"{encode(row)}\n" for row in rows)
         file.write(lines.encode(errors="backslashreplace"))  # as JSON writes a lone surrogate
 
 
@@ -120,8 +128,12 @@ def _implied_format(paths: list[str], keys: dict[str, str], options: dict[str, A
     for cls in INPUTS.values():
         if cls._declaration.implied_by in options | from_keys(cls._declaration.options, keys):
             return cls
-    # Like `hadoop fs -text`, know a SequenceFile by its header, since it has no extension.
     listing = {name: options[name] for name in options.keys() & options_in(FileOptions)}
+    with suppress(InputError, OSError, ValueError):  # The format that is chosen will tell.
+        files = ParquetInputFormat.from_conf(paths, keys, **listing)._listed_files.listing()
+        if files and files[0][0].lower().endswith(".parquet"):
+            return ParquetInputFormat
+    # Like `hadoop fs -text`, know a SequenceFile by its header, since it has no extension.
     try:
         source = SequenceFileInputFormat.from_conf(paths, keys, **listing)
         is_sequence = not source._listed_files.is_stream and source.header()

@@ -90,7 +90,7 @@ def _command_parser(command: str) -> _Parser:
         add("--reducers", type=int, metavar="N", help="parts to write (default: 1)")
         add("--output-compression", metavar="CODEC", help="compress the parts")
         add("--overwrite", action="store_true", help="replace an earlier job's output")
-    formats = f"{', '.join(INPUTS)} (default: what the options or a file's header imply)"
+    formats = f"{', '.join(INPUTS)} (default: what the options or the first file imply)"
     add("-f", "--format", type=partial(_value, INPUTS.find), metavar="NAME", help=formats)
     pairs: dict[str, Any] = {"type": partial(_value, _pair), "action": "append"}
     add("-D", dest="conf", metavar="KEY=VALUE", help="one of Hadoop's keys", **pairs)

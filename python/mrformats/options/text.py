@@ -52,11 +52,23 @@ def names(text: str) -> list[str]:
 
 
 def schema(text: str) -> Any:
+    fields = re.split(r",(?! *(?:\d+\)|tz=))", text)  # Some commas belong to a type.
+    return pa.schema([_field(it.strip()) for it in fields])
+
+
+def _field(text: str) -> tuple[str, Any]:
+    expected = "names with Arrow's types, such as id:int64,text:string"
+    if not (parts := re.fullmatch(r"(.*):(?!\d\d\]$) *(.*)", text)):  # and a colon to a zone
+        raise ValueError(f"{expected} ({text!r} has no type)")
+    name, kind = parts.groups()
     try:
-        fields = (field.rsplit(":", 1) for field in names(text))
-        return pa.schema([(name, pa.type_for_alias(kind.strip())) for name, kind in fields])
-    except ValueError:
-        raise ValueError("names with Arrow's types, such as id:int64,text:string") from None
+        if found := re.fullmatch(r"(decimal128|decimal256)\((\d+), *(\d+)\)", kind):
+            return name, getattr(pa, found[1])(int(found[2]), int(found[3]))
+        if found := re.fullmatch(r"timestamp\[(\w+), *tz=(\S+)\]", kind):
+            return name, pa.timestamp(found[1], found[2])
+        return name, pa.type_for_alias(kind)
+    except ValueError, OverflowError:
+        raise ValueError(f"{expected} ({kind!r} is not one that can be given as text)") from None
 
 
 def mapping(text: str) -> Any:
