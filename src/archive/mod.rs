@@ -12,6 +12,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::sync::Arc;
 
+use globset::GlobBuilder;
 pub use reading::{open, reader_bytes};
 pub use shared_cursors::Reservation;
 
@@ -19,7 +20,9 @@ use self::contents::{Contents, Entry};
 use crate::codec::Codec;
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::parallel::{Ordered, Workers};
-use crate::storage::{FileInfo, FileKind, Member, Packing, Storage, Subfolders, partitions};
+use crate::storage::{
+    FileInfo, FileKind, Member, Packing, Storage, Subfolders, list_inputs, partitions,
+};
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -30,11 +33,13 @@ enum Kind {
 impl Kind {
     /// By the extension, in any case.
     fn of(file: &FileInfo) -> Option<Self> {
-        let path = Path::new(&file.path);
+        Self::named(Path::new(&file.path)).filter(|_| file.kind == FileKind::File)
+    }
+
+    fn named(path: &Path) -> Option<Self> {
         let ends_in =
             |path: &Path, end| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(end));
-        match Codec::from_path(&file.path) {
-            _ if file.kind != FileKind::File => None,
+        match Codec::from_path(path.as_os_str()) {
             Some(codec) => {
                 ends_in(path.file_stem()?.as_ref(), "tar").then_some(Self::Tar(Some(codec)))
             }
@@ -53,11 +58,42 @@ pub struct Lister {
     pub subfolders: Subfolders,
     /// List what cannot be read too, so that each pass meets it and warns.
     pub skip_bad_files: bool,
+    /// The members' names, or a pattern or folder of them, if only some are wanted.
+    pub only: Option<String>,
+}
+
+/// Cuts `a.zip/b/*.csv` into the archive and what is wanted of it.
+fn inside_archive(typed: &OsStr) -> Option<(&str, &str)> {
+    let text = typed.to_str()?;
+    let mut cuts = text.match_indices('/').map(|(at, _)| (&text[..at], &text[at + 1..]));
+    cuts.find(|(archive, _)| Kind::named(Path::new(archive)).is_some())
 }
 
 impl Lister {
+    /// The files and members that the `typed` paths stand for.
+    pub fn list(&self, typed: &[OsString]) -> Result<Vec<FileInfo>> {
+        let listed = |typed: &[OsString]| list_inputs(&self.storage, typed, self.subfolders);
+        // A folder may be named like an archive, so a path is first taken as it is.
+        let missing = match listed(typed) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound) => error,
+            files => return self.expand(files?),
+        };
+        match typed {
+            [one] if let Some((archive, only)) = inside_archive(one) => {
+                let lister = Self { only: Some(only.into()), ..self.clone() };
+                let mut archives = listed(&[archive.into()])?;
+                archives.retain(|file| Kind::of(file).is_some());
+                Some(lister.expand(archives)?).filter(|members| !members.is_empty()).ok_or(missing)
+            }
+            [_, _, ..] if typed.iter().any(|path| inside_archive(path).is_some()) => {
+                Ok(typed.chunks(1).map(|one| self.list(one)).collect::<Result<Vec<_>>>()?.concat())
+            }
+            _ => Err(missing),
+        }
+    }
+
     /// `files`, with each archive replaced by its members.
-    pub fn expand(&self, files: Vec<FileInfo>) -> Result<Vec<FileInfo>> {
+    fn expand(&self, files: Vec<FileInfo>) -> Result<Vec<FileInfo>> {
         // One archive can take minutes, so the caller must stay free to notice an interrupt.
         let mut listings = Ordered::queue(Workers::waiting(self.workers.threads()));
         for (file, kind) in files.iter().filter_map(|file| Some((file, Kind::of(file)?))) {
@@ -95,6 +131,15 @@ impl Lister {
         let ends_in_a_member = contents.is_last_cut_short;
         let last_offset = contents.entries.last().map(|last| last.offset);
         let mut entries = contents.visible(self.subfolders);
+        if let Some(only) = &self.only {
+            let glob = GlobBuilder::new(only).literal_separator(true).build();
+            let (glob, folder) = (glob.ok().map(|it| it.compile_matcher()), Path::new(only));
+            entries.retain(|entry| {
+                let name = os_string(entry.name.clone());
+                Path::new(&name).starts_with(folder)
+                    || glob.as_ref().is_some_and(|it| it.is_match(&name))
+            });
+        }
         let last = entries.last().map(|last| last.offset);
         // A member that is cut short reports the damage itself.
         if let Some(damage) = damage.filter(|_| !(ends_in_a_member && last == last_offset)) {

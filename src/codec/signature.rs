@@ -82,6 +82,9 @@ impl Signature {
             Self::Archive(kind) => format!(
                 "its members are read if its name ends in .{kind}, it is in no other archive and compression is left out"
             ),
+            Self::Other(name) if name.contains("Parquet") => {
+                "read it with ParquetInputFormat".into()
+            }
             Self::Other(_) => "unpack or convert it first".into(),
         }
     }

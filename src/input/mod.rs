@@ -42,7 +42,7 @@ use crate::codec::checkpoints::{Checkpoints, FileCheckpoints};
 use crate::error::{Error, ErrorKind, Result};
 use crate::parallel::Workers;
 use crate::split::Segment;
-use crate::storage::{FileInfo, FileKind, Storage, Subfolders};
+use crate::storage::{FileInfo, FileKind, Storage, Subfolders, list_inputs};
 
 /// Big enough to spread the cost of a hand-over, small enough to stay in a core's cache.
 pub const DEFAULT_READ_SIZE: usize = 256 << 10;
@@ -87,20 +87,17 @@ impl Spec {
         self.skip_bad_files && matches!(fault.kind(), ErrorKind::Corrupt | ErrorKind::Decode)
     }
 
-    /// `files`, with each archive replaced by its members.
-    pub fn with_members(
-        &self,
-        files: Vec<FileInfo>,
-        subfolders: Subfolders,
-    ) -> Result<Vec<FileInfo>> {
+    /// The files that the `typed` paths stand for, with each archive replaced by its members.
+    pub fn list(&self, typed: &[OsString], subfolders: Subfolders) -> Result<Vec<FileInfo>> {
         // A SequenceFile's lack of a codec is not the user's wish for the bytes as they are.
         if matches!(self.compression, Compression::Always(None))
             && !matches!(self.layout, Layout::Sequence(_))
         {
-            return Ok(files);
+            return list_inputs(&self.storage, typed, subfolders);
         }
         let (storage, workers) = (self.storage.clone(), self.workers());
-        Lister { storage, workers, subfolders, skip_bad_files: self.skip_bad_files }.expand(files)
+        Lister { storage, workers, subfolders, skip_bad_files: self.skip_bad_files, only: None }
+            .list(typed)
     }
 
     pub fn workers(&self) -> Workers {

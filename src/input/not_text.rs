@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::opening::SharedFile;
-use super::{Compression, Input};
+use super::{Compression, Input, Spec};
 use crate::batch::Layout;
 use crate::codec::signature::{SIGNATURE_SIZE, Signature, starts_utf8};
 use crate::codec::{Plain, Source, Start};
@@ -12,7 +12,17 @@ use crate::parallel::Workers;
 use crate::record::Window;
 use crate::record::encoding::Encoding;
 use crate::split::Segment;
-use crate::storage::{FileKind, ReadAt};
+use crate::storage::{FileInfo, FileKind, ReadAt};
+
+impl Spec {
+    /// The error for a file that starts with `head`, if that is plainly not this format's text.
+    pub(super) fn not_text(&self, file: &FileInfo, head: &[u8]) -> Option<Error> {
+        let head = &head[..head.len().min(SIGNATURE_SIZE)];
+        let objection = objection(head, &self.layout.text()?.encoding, self.codec(file).is_some());
+        let cause = objection.or_else(|| self.layout.objection(head).map(Into::into))?;
+        Some(Error::new(ErrorKind::Decode, cause).at(0))
+    }
+}
 
 impl Input {
     /// Looks at the start of the segment's file. `held` is what the segment's reader has read, which
@@ -41,10 +51,8 @@ impl Input {
             _ if held.offset == 0 => &held.bytes[..held.bytes.len().min(SIGNATURE_SIZE)],
             _ => return Ok(true),
         };
-        let is_decompressed = self.spec.codec(&segment.file).is_some();
-        let objection = objection(head, &layout.encoding, is_decompressed);
-        match objection.or_else(|| self.spec.layout.objection(head).map(Into::into)) {
-            Some(cause) => Err(Error::new(ErrorKind::Decode, cause).at(0)),
+        match self.spec.not_text(&segment.file, head) {
+            Some(error) => Err(error),
             // A pipe's reader does not wait for more than has come.
             None => Ok(is_all || !is_pipe),
         }

@@ -165,7 +165,9 @@ impl Spec {
             Some(parser) => parser,
             None => {
                 let mut decoder = self.decoder_from_start(file, Source::File(stored.clone()))?;
-                sniff(&mut *decoder, &mut Vec::new(), parser)?
+                let mut head = Vec::new();
+                sniff(&mut *decoder, &mut head, parser)
+                    .map_err(|it| self.not_text(file, &head).unwrap_or(it))?
             }
         };
         Ok((stored, parser))

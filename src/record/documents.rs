@@ -99,7 +99,40 @@ impl Documents {
     }
 }
 
-pub fn cut_short() -> Error {
+/// Whether a bad record's brackets pair up and its strings end where strings can. If not, it may
+/// have taken in its neighbours. It is UTF-8, and if it `is_item` ends with a comma or a bracket.
+pub fn is_one_value(record: &[u8], is_item: bool) -> bool {
+    let record = record.trim_ascii_end();
+    let (mut bytes, mut open) = (record[..record.len() - usize::from(is_item)].iter(), Vec::new());
+    while let Some(&byte) = bytes.next() {
+        match byte {
+            b'{' => open.push(b'}'),
+            b'[' => open.push(b']'),
+            b'}' | b']' if open.pop() != Some(byte) => return false,
+            b'"' => {
+                loop {
+                    match bytes.next() {
+                        Some(b'"') => break,
+                        Some(b'\\') => _ = bytes.next(),
+                        None | Some(b'\n') => return false,
+                        _ => {}
+                    }
+                }
+                if bytes
+                    .clone()
+                    .find(|&&byte| !is_space(byte))
+                    .is_some_and(|next| !b",:]}".contains(next))
+                {
+                    return false;
+                }
+            }
+            _ => {}
+        }
+    }
+    open.is_empty()
+}
+
+fn cut_short() -> Error {
     Error::new(ErrorKind::Decode, "the file ends inside its array, so it was cut short")
 }
 

@@ -29,7 +29,7 @@ def random_text(rng, count, separator=","):
     def field():
         text = "".join(rng.choices(PIECES, k=rng.randrange(4)))
         quoted = '"' + text.replace('"', '""') + '"'
-        return rng.choice([quoted, quoted, '5" disk', "plain", "", quoted + 'tail"'])
+        return rng.choice([quoted, quoted, '5" disk', "plain", "", '"a,""b"tail"'])
 
     widths = [3] * 10 + rng.choices([3] * 20 + [0, 2, 4], k=count)
     lines = [separator.join(field() for _ in range(width)) for width in widths[:count]]
@@ -69,7 +69,6 @@ def test_rows_are_those_of_dict_reader_at_any_split_size(tmp_path, seed):
         ({"encoding": "utf-16"}, {}),
         ({"encoding": "gb18030"}, {}),
         ({"encoding": "cp1252"}, {}),
-        ({"escape": "\\"}, {"escapechar": "\\"}),
         ({"quote": None}, {"quoting": csv.QUOTE_NONE}),
     ],
     ids=str,
@@ -80,6 +79,36 @@ def test_other_encodings_and_dialects(tmp_path, options, dialect):
     expected, _ = reference(data.decode(options.get("encoding", "utf-8")), **dialect)
     options = options | {"max_split_size": 101, "_buffer_size": 64, "on_bad_record": "skip"}
     assert by_splits(mr.CsvInputFormat(write(tmp_path, data), **options)) == expected
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_NONE])
+def test_escapes_as_python_writes_them(tmp_path, quoting):
+    rng, file = random.Random(2), io.StringIO()
+    expected = [{name: "".join(rng.choices(PIECES, k=3)) for name in "abc"} for _ in range(500)]
+    writer = csv.DictWriter(file, "abc", escapechar="\\", doublequote=False, quoting=quoting)
+    writer.writeheader()
+    writer.writerows(expected)
+    assert rows(write(tmp_path, file.getvalue()), escape="\\", _buffer_size=64) == expected
+
+
+def test_escapes_as_spark_writes_them(tmp_path):
+    path = write(tmp_path, 'a,b\nC:\\dir\\new,"say \\"hi\\" now"\n')
+    assert rows(path, escape="\\") == [{"a": "C:\\dir\\new", "b": 'say "hi" now'}]
+    with pytest.raises(mr.DecodeError, match="escape="):
+        rows(path)
+
+
+@pytest.mark.parametrize("later", ["x", '"x"'])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_stray_opening_quote_never_takes_in_other_rows(tmp_path, later, encoding):
+    path = write(tmp_path, f'a,b\n0,x\n1,"oops\n2,x\n3,{later}\n4,x\n'.encode(encoding))
+    with pytest.raises(mr.DecodeError, match="takes in the lines"):
+        rows(path, on_bad_record="skip", encoding=encoding)
+
+
+def test_a_file_in_another_encoding_is_named_as_that(tmp_path):
+    with pytest.raises(mr.DecodeError, match='encoding="utf-16"'):
+        rows(write(tmp_path, "a,b\n1,2\n".encode("utf-16")))
 
 
 def test_a_split_inside_a_long_field_that_looks_like_rows(tmp_path):

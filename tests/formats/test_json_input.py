@@ -3,7 +3,6 @@
 import gzip
 import json
 import random
-import warnings
 
 import pytest
 
@@ -143,16 +142,24 @@ def test_documents_and_the_items_of_an_array(tmp_path, seed, encoding):
 def test_an_array_that_is_cut_short_anywhere_is_an_error(tmp_path, on_bad_record):
     text = '[ {"a": [1]}, [2], "s", 34 ]'
     for end in range(1, len(text)):
-        with pytest.raises(mr.DecodeError), warnings.catch_warnings():
-            warnings.filterwarnings("error", "skipping", UserWarning)
-            try:
-                rows(write(tmp_path, text[:end]), multiline=True, on_bad_record=on_bad_record)
-            except UserWarning as told:
-                raise mr.DecodeError(str(told)) from None
+        with pytest.raises(mr.DecodeError):
+            rows(write(tmp_path, text[:end]), multiline=True, on_bad_record=on_bad_record)
     assert rows(write(tmp_path, " [ ]\n"), multiline=True) == []
     for broken in ("[1,]", "[1 2]", "[1] [2]", "[,1]"):
         with pytest.raises(mr.DecodeError):
             rows(write(tmp_path, broken), multiline=True)
+
+
+def test_a_bad_item_is_skipped_only_where_its_end_is_sure(tmp_path):
+    def read(item):
+        path = write(tmp_path, f'[{{"a":"x"}},{item},{{"a":"y"}},{{"a":"z"}}]')
+        return [row["a"] for row in rows(path, multiline=True, on_bad_record="skip")]
+
+    with pytest.warns(UserWarning, match="offset 11"):
+        assert read('{"a":nope}') == list("xyz")
+    for item in ('{"a":"open}', '{"a":1', '{"a":[1}', '{"a":"open},{"a":"too}'):
+        with pytest.raises(mr.DecodeError, match="pair up"):
+            read(item)
 
 
 @pytest.mark.parametrize("on_bad_record", ["raise", "skip"])

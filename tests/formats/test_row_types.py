@@ -166,6 +166,13 @@ def test_a_schema_names_the_columns_of_a_file_with_no_header(tmp_path):
     assert fmt.collect() == [(0, {"code": "007", "n": 1})]
 
 
+@pytest.mark.parametrize("text", ["a, b\n1,2\n", "a,B\n1,2\n", "1,2\n3,4\n"])
+def test_a_header_that_misses_the_schema_is_refused(tmp_path, text):
+    (tmp_path / "a").write_text(text)
+    with pytest.raises(ValueError, match="no column"):
+        mr.CsvInputFormat(tmp_path, schema=pa.schema({"a": pa.int8(), "b": pa.int8()})).count()
+
+
 def test_a_state_is_held_to_the_fields(tmp_path):
     state = iter(lines(tmp_path, {"n": 1}, schema=pa.schema({"n": pa.int8()}))).state_dict()
     for options in ({"schema": pa.schema({"n": pa.int16()})}, {"columns": ["n"]}):

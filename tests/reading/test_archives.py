@@ -5,6 +5,7 @@ import gzip
 import os
 import pickle
 import random
+import shutil
 import struct
 import tarfile
 import zipfile
@@ -239,3 +240,20 @@ def test_random_damage_is_only_ever_blamed_on_the_input(tmp_path, name):
         path = write(tmp_path / name, stored)
         fmt = mr.TextInputFormat(path, on_bad_file="skip")
         assert fmt.count() == len(list(fmt)) == len(through_splits(fmt))
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_a_path_goes_on_inside_an_archive(tmp_path, kind):
+    for name in ("README.md", "a [1].csv", "old/b.csv", "old/c.txt"):
+        (tmp_path / "in" / name).parent.mkdir(exist_ok=True)
+        (tmp_path / "in" / name).write_text(name)
+    path = shutil.make_archive(tmp_path / "all", kind, tmp_path / "in")
+
+    def lines(*inside):
+        return sorted(line for _, line in mr.TextInputFormat([f"{path}/{it}" for it in inside]))
+
+    assert lines("*.csv") == lines("a [1].csv") == ["a [1].csv"]
+    assert lines("**/*.csv") == ["a [1].csv", "old/b.csv"]
+    assert lines("old", "README.md") == ["README.md", "old/b.csv", "old/c.txt"]
+    with pytest.raises(FileNotFoundError, match=r"\*\.json"):
+        lines("*.json")

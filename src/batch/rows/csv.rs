@@ -11,8 +11,8 @@ use super::tape::{BadRecords, Draft, bad_record};
 use super::{Shape, Span, Token};
 use crate::batch::text::{Screened, TextParser};
 use crate::batch::{Content, Depth, Entry, Field, Limits, Parsed, Parser, TextLayout};
-use crate::error::{Error, Result};
-use crate::record::csv::{CsvRows, Dialect};
+use crate::error::{Error, ErrorKind, Result};
+use crate::record::csv::{CsvRows, Dialect, Flaw};
 use crate::record::encoding::Encoding;
 use crate::record::line_scan::Spans;
 use crate::record::{Boundaries, Search, Window};
@@ -96,7 +96,7 @@ impl CsvParser {
         let (mut stops, mut start) = (stops.iter().map(|&at| at as usize), 0);
         let mut scratch = Vec::new();
         while start < bytes.len() {
-            let (root, mut field, mut is_closed) = (draft.tokens.len(), start, true);
+            let (root, mut field, mut is_sound) = (draft.tokens.len(), start, true);
             draft.tokens.push(Token::Null);
             let end = loop {
                 let mut end = stops.next().unwrap_or(bytes.len());
@@ -107,9 +107,13 @@ impl CsvParser {
                     text = match quotes {
                         Quotes::Stray => field..end,
                         Quotes::Around => field + 1..end - 1,
-                        Quotes::Within => unquote(&mut draft, dialect, field..end, &mut scratch),
+                        Quotes::Within => unquote(&mut draft, dialect, field..end, &mut scratch)
+                            .unwrap_or_else(|| {
+                                is_sound = false;
+                                text
+                            }),
                         Quotes::Open => {
-                            is_closed = false;
+                            is_sound = false;
                             text
                         }
                     };
@@ -122,7 +126,7 @@ impl CsvParser {
                 }
                 field = end + 1;
             };
-            if !self.end_row(&mut draft, (root, shape), &bytes[start..end], start as u32, is_closed)
+            if !self.end_row(&mut draft, (root, shape), &bytes[start..end], start as u32, is_sound)
             {
                 break;
             }
@@ -153,12 +157,12 @@ impl CsvParser {
         for (row, &start) in lines.iter().zip(&starts) {
             let root = draft.tokens.len();
             draft.tokens.push(Token::Null);
-            let is_closed = self.rows.dialect.split(row, &mut scratch, |field| {
+            let flaw = self.rows.dialect.split(row, &mut scratch, |field| {
                 if draft.tokens.len() - root <= self.names.len() + 1 {
                     draft.tokens.push(Token::Text(draft.text.push(field)));
                 }
             });
-            if !self.end_row(&mut draft, (root, shape), row, start, is_closed) {
+            if !self.end_row(&mut draft, (root, shape), row, start, flaw.is_none()) {
                 break;
             }
         }
@@ -173,10 +177,10 @@ impl CsvParser {
         (root, shape): (usize, Shape),
         row: &[u8],
         start: u32,
-        is_closed: bool,
+        is_sound: bool,
     ) -> bool {
         let end = draft.tokens.len();
-        let is_good = is_closed && end - root - 1 == self.names.len();
+        let is_good = is_sound && end - root - 1 == self.names.len();
         if is_good && (1..=self.limits.max_record_size).contains(&row.len()) {
             draft.tokens[root] = Token::Object { shape, end: end as u32 };
             draft.roots.push(root as u32);
@@ -185,22 +189,35 @@ impl CsvParser {
         }
         draft.tokens.truncate(root);
         let is_padding = |byte: &u8| b" \t".contains(byte) && *byte != self.rows.dialect.separator;
-        row.iter().all(is_padding) || draft.bad.add(self.what_is_wrong(row), start)
+        row.iter().all(is_padding) || self.reject(row, start, &mut draft.bad)
     }
 
     #[cold]
-    fn what_is_wrong(&self, row: &[u8]) -> Error {
+    fn reject(&self, row: &[u8], start: u32, bad: &mut BadRecords) -> bool {
         let (mut found, wanted) = (0, self.names.len());
-        if row.len() > self.limits.max_record_size {
-            self.limits.too_large()
-        } else if !self.rows.dialect.split(row, &mut Vec::new(), |_| found += 1) {
-            bad_record("a quote is never closed", "check quote= and escape=, or ")
-        } else {
-            let separator = char::from(self.rows.dialect.separator);
-            let cause = format!("the row has {found} fields where the first has {wanted}");
-            let advice = format!("check separator= ({separator:?}), escape= and skip_lines=, or ");
-            bad_record(cause, &advice)
-        }
+        let flaw = self.rows.dialect.split(row, &mut Vec::new(), |_| found += 1);
+        let spans_lines = row.trim_ascii_end().iter().any(|byte| b"\n\r".contains(byte));
+        let error = match flaw {
+            Some(Flaw::NeverClosed | Flaw::StrayOpening) if spans_lines => {
+                let cause = "a quote is never closed, or not before a separator, so it takes in the lines after it; \
+                    mend the file, or pass quote=None, or for Spark's files escape=\"\\\\\"";
+                return bad.stop(Error::new(ErrorKind::Decode, cause), start);
+            }
+            _ if row.len() > self.limits.max_record_size => self.limits.too_large(),
+            Some(Flaw::Backslash) => {
+                bad_record("a quote follows a backslash", "pass escape=\"\\\\\", or ")
+            }
+            Some(_) => bad_record("a quote is never closed", "check quote= and escape=, or "),
+            None => {
+                let separator = char::from(self.rows.dialect.separator);
+                let cause = format!("the row has {found} fields where the first has {wanted}");
+                bad_record(
+                    cause,
+                    &format!("check separator= ({separator:?}), escape= and skip_lines=, or "),
+                )
+            }
+        };
+        bad.add(error, start)
     }
 }
 
@@ -243,18 +260,21 @@ fn past_quotes(
     }
 }
 
-/// Rewrites a field as its text. Spaces fill the rest, so that the whole buffer stays UTF-8.
+/// Rewrites a field as its text, unless it is flawed.
+/// Spaces fill the rest, so that the whole buffer stays UTF-8.
 fn unquote(
     draft: &mut Draft,
     dialect: Dialect,
     field: Range<usize>,
     scratch: &mut Vec<u8>,
-) -> Range<usize> {
+) -> Option<Range<usize>> {
     let written = &mut draft.text.with_room(0).0[field.clone()];
-    dialect.split(written, scratch, |_| {});
+    if dialect.split(written, scratch, |_| {}).is_some() {
+        return None;
+    }
     written[..scratch.len()].copy_from_slice(scratch);
     written[scratch.len()..].fill(b' ');
-    field.start..field.start + scratch.len()
+    Some(field.start..field.start + scratch.len())
 }
 
 /// Finds every separator, quote and line end.

@@ -207,8 +207,8 @@ impl Head<'_> {
         }
         let mut names = Vec::with_capacity(width);
         let name = |field: &[u8]| names.push(String::from_utf8_lossy(field).into_owned());
-        if !self.dialect(separator).split(&first.text, &mut Vec::new(), name) {
-            return Err("a quote in the header is never closed".into());
+        if self.dialect(separator).split(&first.text, &mut Vec::new(), name).is_some() {
+            return Err("a quote in the header is not closed before a separator".into());
         } else if width > 1 && names[1..].iter().all(String::is_empty) {
             return Err(format!("the first row names only one of its {width} columns; {TITLE}"));
         }

@@ -10,8 +10,8 @@ use super::selection::{FileSelection, Selection};
 use super::tape::{BadRecords, Draft, bad_record};
 use crate::batch::text::{Screened, TextParser};
 use crate::batch::{Content, Depth, Entry, Field, Limits, Parsed, Parser, Strings, TextLayout};
-use crate::error::{Error, Result};
-use crate::record::documents::Documents;
+use crate::error::{Error, ErrorKind, Result};
+use crate::record::documents::{Documents, is_one_value};
 use crate::record::line_scan::Spans;
 use crate::record::{Boundaries, Window};
 use crate::simd::{self, Kernel, STRIDE, Simd};
@@ -163,7 +163,13 @@ impl Kernel for Parse<'_> {
                     grammar.tokens.truncate(root);
                     grammar.text.length = text_length;
                     let error = parser.invalid(complaint, &record[range.start..], at - range.start);
-                    if !draft.bad.add(error, start) {
+                    let is_alone = parser.documents.is_none()
+                        || is_one_value(&record[range.start..], are_items);
+                    if !(if is_alone {
+                        draft.bad.add(error, start)
+                    } else {
+                        draft.bad.stop(overrun(&error), start)
+                    }) {
                         break;
                     }
                 }
@@ -189,6 +195,14 @@ fn check_rest(record: &[u8], end: usize, is_item: bool) -> Result<(), Fault> {
         }
     }
     if at == record.len() { Ok(()) } else { Err(("more follows the value", at)) }
+}
+
+fn overrun(error: &Error) -> Error {
+    let cause = error.cause().split(';').next().unwrap_or_default();
+    Error::new(
+        ErrorKind::Decode,
+        format!("{cause}; its quotes or brackets do not pair up, so where it ends is unknown"),
+    )
 }
 
 impl JsonParser {

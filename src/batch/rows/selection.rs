@@ -206,16 +206,20 @@ impl FileSelection {
         self.all.keeps_digits
     }
 
-    /// Fails unless a file with this header has all the `columns`.
+    /// Fails unless a file with this header has all the `columns`, and suits the schema.
     pub fn check_names(&self, header: &[String]) -> Result<()> {
         let is_known = |name: &&String| {
             header.is_empty()
                 || header.contains(name)
                 || self.partitions.iter().any(|it| it.0 == **name)
         };
-        let Some(name) = self.all.columns.iter().flatten().find(|name| !is_known(name)) else {
-            return Ok(());
-        };
+        // A schema may have fields that only other files do, but a near miss or no match is a mistake.
+        let wanted: Vec<_> = self.all.fields.iter().flatten().map(|field| field.name()).collect();
+        let none_match = !wanted.iter().any(is_known);
+        let is_near = |name: &&String| header.iter().any(|it| it.trim().eq_ignore_ascii_case(name));
+        let mistaken = wanted.into_iter().filter(|name| none_match || is_near(name));
+        let mut required = self.all.columns.iter().flatten().chain(mistaken);
+        let Some(name) = required.find(|name| !is_known(name)) else { return Ok(()) };
         let shown = &header[..header.len().min(50)];
         Err(Error::invalid(format!("there is no column {name:?} among {shown:?}")))
     }

@@ -70,16 +70,21 @@ impl BadRecords {
     /// Notes the bad record at `start` in the buffer. False if the stage must stop there.
     #[cold]
     pub fn add(&mut self, error: Error, start: u32) -> bool {
-        let error = error.at(self.offset + u64::from(start));
         if !self.limits.skip_bad_records {
-            self.fault = Some(error);
-            return false;
+            return self.stop(error, start);
         }
+        let error = error.at(self.offset + u64::from(start));
         self.skipped.count += 1;
         if self.skipped.first.as_ref().is_none_or(|first| first.offset() > error.offset()) {
             self.skipped.first = Some(error);
         }
         true
+    }
+
+    /// For a record that may have taken in good ones, and so is never skipped. Gives false.
+    pub fn stop(&mut self, error: Error, start: u32) -> bool {
+        self.fault = Some(error.at(self.offset + u64::from(start)));
+        false
     }
 }
 

@@ -71,9 +71,11 @@ impl Files {
         let (spec, subfolders) = options::parse(kind, options)?;
         let typed = typed_paths(paths)?;
         let files = released(paths.py(), || {
-            let files = list_inputs(&spec.storage, &typed, subfolders)?;
-            // Parquet is read from its end.
-            if kind == Kind::Parquet { Ok(files) } else { spec.with_members(files, subfolders) }
+            // Parquet is read from its end, so not from archives.
+            match kind {
+                Kind::Parquet => list_inputs(&spec.storage, &typed, subfolders),
+                _ => spec.list(&typed, subfolders),
+            }
         })?;
         let segments = files.into_iter().map(|file| Segment::whole(file.into())).collect();
         let input = Input::new(spec.into(), segments, None).into();

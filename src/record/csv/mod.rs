@@ -35,6 +35,16 @@ enum Meaning {
     RowEnd,
 }
 
+/// Why a row's quotes cannot be what its writer meant.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Flaw {
+    NeverClosed,
+    /// Quotes span lines and then text follows them, so the first was a stray one.
+    StrayOpening,
+    /// Text follows a backslash and a quote, so the file has escapes.
+    Backslash,
+}
+
 impl Dialect {
     /// The whole grammar. The faster scans are tested against it.
     #[inline]
@@ -55,13 +65,33 @@ impl Dialect {
         }
     }
 
-    /// Calls `visit` with each field of one row of UTF-8. False if the row ends inside quotes.
-    pub fn split(self, row: &[u8], field: &mut Vec<u8>, mut visit: impl FnMut(&[u8])) -> bool {
-        let mut state = State::FieldStart;
+    /// Calls `visit` with each field of one row of UTF-8.
+    pub fn split(
+        self,
+        row: &[u8],
+        field: &mut Vec<u8>,
+        mut visit: impl FnMut(&[u8]),
+    ) -> Option<Flaw> {
+        let (mut state, mut flaw) = (State::FieldStart, None);
         field.clear();
         for &byte in row {
-            let meaning;
-            (state, meaning) = self.step(state, byte);
+            let (next, meaning) = self.step(state, byte);
+            match (state, next) {
+                // Before an ordinary character an escape is text, as in Spark's `C:\dir`.
+                (State::Escaped | State::EscapedInQuoted, _) if !self.is_special(byte) => {
+                    field.extend(self.escape)
+                }
+                (State::QuoteInQuoted, State::Bare)
+                    if field.iter().any(|byte| b"\n\r".contains(byte)) =>
+                {
+                    flaw = Some(Flaw::StrayOpening)
+                }
+                (State::QuoteInQuoted, State::Bare) if field.ends_with(b"\\") => {
+                    flaw = flaw.or(Some(Flaw::Backslash))
+                }
+                _ => {}
+            }
+            state = next;
             if meaning == Meaning::Text {
                 field.push(byte);
             } else if meaning == Meaning::FieldEnd {
@@ -70,7 +100,14 @@ impl Dialect {
             }
         }
         visit(field);
-        matches!(state, State::FieldStart | State::Bare | State::QuoteInQuoted)
+        match state {
+            State::FieldStart | State::Bare | State::QuoteInQuoted => flaw,
+            _ => Some(Flaw::NeverClosed),
+        }
+    }
+
+    fn is_special(self, byte: u8) -> bool {
+        self.ends_a_field(byte) || [self.quote, self.escape].contains(&Some(byte))
     }
 
     #[inline]

@@ -33,9 +33,14 @@ libfuzzer_sys::fuzz_target!(|input: (u8, Damage)| {
     std::fs::write(&file, stored).unwrap();
     let listed = LocalStore.stat(file.path().as_os_str()).unwrap().unwrap();
     let (storage, workers) = (Storage::default(), Workers::new(Some(1)));
-    let lister =
-        Lister { storage, workers, subfolders: Subfolders::default(), skip_bad_files: true };
-    for found in lister.expand(vec![listed]).map_err(blames_the_input).unwrap_or_default() {
+    let lister = Lister {
+        storage,
+        workers,
+        subfolders: Subfolders::default(),
+        skip_bad_files: true,
+        only: None,
+    };
+    for found in lister.list(&[listed.path]).map_err(blames_the_input).unwrap_or_default() {
         let path = std::path::Path::new(&found.path);
         assert!(path.starts_with(file.path()) && path.iter().all(|step| step != ".."));
         let (member, workers) = (found.member.unwrap(), lister.workers.clone());

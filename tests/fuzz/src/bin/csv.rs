@@ -28,7 +28,8 @@ fuzz_target!(|data: &[u8]| {
     if is_whole {
         assert_eq!(read_splits(&input, &[(*one).into(), (*other).into()]).0, records);
     }
-    if is_any || !is_whole || str::from_utf8(&bytes).is_err() {
+    // A row with a backslash before a quote may be refused here, and not by the crate.
+    if is_any || !is_whole || bytes.contains(&b'\\') || str::from_utf8(&bytes).is_err() {
         return;
     }
     // The line that is added is a row of its own unless the last quote is never closed.
@@ -36,7 +37,8 @@ fuzz_target!(|data: &[u8]| {
     let reader = csv::ReaderBuilder::new().flexible(true).from_reader(&marked[..]);
     let mut rows: Vec<_> = reader.into_records().map(Result::unwrap).collect();
     rows.pop();
-    let good = rows.iter().filter(|row| row.len() == 2).map(|row| json!({"a": row[0], "b": row[1]}));
+    let good =
+        rows.iter().filter(|row| row.len() == 2).map(|row| json!({"a": row[0], "b": row[1]}));
     let ours = records.iter().map(|(_, row)| serde_json::from_slice::<Value>(row).unwrap());
     assert_eq!(ours.collect::<Vec<_>>(), good.collect::<Vec<_>>());
 });

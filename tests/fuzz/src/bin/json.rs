@@ -35,12 +35,17 @@ fuzz_target!(|data: &[u8]| {
         offset += line.len() as u64 + 1;
         match serde_json::from_slice::<Value>(line) {
             Ok(value) if has_columns => assert_eq!(ours.is_some(), value.is_object()),
-            Ok(value) => assert_eq!(rows().nth(ours.unwrap()).unwrap().map(plain), Some(plain(value))),
+            Ok(value) => {
+                assert_eq!(rows().nth(ours.unwrap()).unwrap().map(plain), Some(plain(value)))
+            }
             // Python takes more than the standard does.
             Err(error) => {
                 let has = |part: &[u8]| memchr::memmem::find(line, part).is_some();
-                let is_pythons = [&b"NaN"[..], b"Infinity", b"\\ud", b"\\uD", b"\xef\xbb\xbf"].into_iter().any(has);
-                let is_limit = ["out of range", "recursion"].iter().any(|it| error.to_string().contains(it));
+                let is_pythons = [&b"NaN"[..], b"Infinity", b"\\ud", b"\\uD", b"\xef\xbb\xbf"]
+                    .into_iter()
+                    .any(has);
+                let is_limit =
+                    ["out of range", "recursion"].iter().any(|it| error.to_string().contains(it));
                 assert!(ours.is_none() || is_pythons || is_limit, "{error}");
             }
         }
