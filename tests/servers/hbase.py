@@ -11,7 +11,9 @@ from pathlib import Path
 from .install import maven_classpath
 from .process import free_port, listening, running
 
-VERSION = "2.6.1"
+VERSION = "2.6.4-hadoop3"
+# The Hadoop that HBase names calls `Subject.getSubject`, which Java no longer has.
+HADOOP = [f"org.apache.hadoop:hadoop-{part}:3.5.0" for part in ("common", "auth", "client")]
 OPENED = "java.io java.nio sun.nio.ch java.lang java.lang.reflect jdk.internal.ref java.util"
 EXPORTED = "jdk.internal.misc sun.net.dns sun.net.util"
 JAVA_OPTIONS = [
@@ -75,7 +77,7 @@ def _site(folder):
 @contextmanager
 def hbase():
     artifacts = [f"org.apache.hbase:hbase-{part}:{VERSION}" for part in ("server", "thrift")]
-    jars = maven_classpath("hbase", *artifacts)
+    jars = maven_classpath("hbase", *HADOOP, *artifacts)
     port = free_port()
     with tempfile.TemporaryDirectory(prefix="mrformats-") as name:
         folder = Path(name)
