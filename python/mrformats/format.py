@@ -1,15 +1,16 @@
 """`InputFormat`: the public face of a source."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 lazy from concurrent.futures import Executor
 
 from ._optional import require
 from .display import plain_html
-from .jobs import dask, huggingface, local
+from .jobs import actions, dask, huggingface, local
 from .jobs import spark as spark_jobs
+from .jobs.actions import ActionOptions
 from .options import hadoop, names
 from .options.declared import FileOptions
 from .options.registry import Declaration
@@ -21,6 +22,7 @@ from .source.fingerprint import VERSION
 from .source.index import RecordIndex
 from .source.keyed import KeyedSource
 from .source.protocol import HasSource, RecordReader, Source
+from .verbs import per_record
 from .verbs.with_path import with_path
 
 _HADOOP_METHODS = {
@@ -34,7 +36,7 @@ _FROM_PYSPARK = {
     "toDF": "to_spark",
     "rdd": "to_rdd",
     **dict.fromkeys(("head", "limit"), "take"),
-    **dict.fromkeys(("map", "flatMap", "filter", "union"), "mrformats.MultipleInputs"),
+    "union": "mrformats.MultipleInputs",
     "join": "mrformats.CompositeInputFormat",
     "saveAsTextFile": "mrformats.TextOutputFormat",
     "saveAsSequenceFile": "mrformats.SequenceFileOutputFormat",
@@ -78,7 +80,7 @@ class InputFormat(HasSource):
 
     def _derived(self, source: Source, call: str) -> InputFormat:
         """A format over `source`, which `call` made from this one's."""
-        return _Derived(source, f"{self!r:.300}.{call}")
+        return _Derived(source, f"{self!r:.600}.{call}")
 
     def get_splits(self) -> list[Any]:
         """The splits, the same on every call. One with a `length` is weighed by it in `shard`."""
@@ -102,9 +104,9 @@ class InputFormat(HasSource):
         """A reader over all the records, in split order."""
         return self._chosen_source().reader()
 
-    def count(self) -> int:
-        """The number of records."""
-        return self._chosen_source().count()
+    def count(self, **options: Unpack[ActionOptions]) -> int:
+        """The number of records. Like every action, it takes `workers`, `engine` and `progress`."""
+        return actions.count(self._chosen_source(), options)
 
     def take(self, n: int) -> list[Any]:
         """The first `n` records, or all if there are fewer."""
@@ -119,10 +121,52 @@ class InputFormat(HasSource):
             return record
         raise ValueError("the input is empty, so it has no first record")
 
-    def collect(self) -> list[Any]:
+    def collect(self, **options: Unpack[ActionOptions]) -> list[Any]:
         """All the records, in a list."""
-        with iter(self) as reader:
-            return list(reader)
+        return actions.collect(self._chosen_source(), options)
+
+    def reduce(self, fn: Callable[[Any, Any], Any], **options: Unpack[ActionOptions]) -> Any:
+        """All the records combined, in order, by an associative `fn`."""
+        return actions.reduce(self._chosen_source(), fn, options)
+
+    def _then(self, verb: str, fn: Callable[..., Any] | None = None) -> InputFormat:
+        call = f"{verb}({getattr(fn, '__name__', '...') if fn else ''})"
+        return self._derived(per_record.then(self._chosen_source(), verb, fn), call)
+
+    def values(self) -> InputFormat:
+        """The value of each `(key, value)`."""
+        return self._then("values")
+
+    def map(self, fn: Callable[[Any], Any]) -> InputFormat:
+        """`fn(record)` for each record."""
+        return self._then("map", fn)
+
+    def flat_map(self, fn: Callable[[Any], Iterable[Any]]) -> InputFormat:
+        """The items of `fn(record)` for each record."""
+        return self._then("flat_map", fn)
+
+    def filter(self, fn: Callable[[Any], object]) -> InputFormat:
+        """The records for which `fn(record)` is true."""
+        return self._then("filter", fn)
+
+    def map_values(self, fn: Callable[[Any], Any]) -> InputFormat:
+        """`(key, fn(value))` for each `(key, value)`."""
+        return self._then("map_values", fn)
+
+    def map_batches(self, fn: Callable[[Batch], Any], batch_size: int | None = None) -> InputFormat:
+        """What `fn(batch)` returns for each batch: records, or the rows of an Arrow table."""
+        mapped = per_record.map_batches(self._chosen_source(), fn, batch_size)
+        return self._derived(mapped, "map_batches(...)")
+
+    def sample(self, fraction: float, seed: int = 0) -> InputFormat:
+        """Each record with this chance. The choice is the same however the input is cut."""
+        sampled = per_record.sample(self._chosen_source(), fraction, seed)
+        return self._derived(sampled, f"sample({fraction}, {seed})")
+
+    def random_split(self, weights: Sequence[float], seed: int = 0) -> list[InputFormat]:
+        """A format for each weight. Each record is in exactly one of them."""
+        parts = enumerate(per_record.random_split(self._chosen_source(), weights, seed))
+        return [self._derived(part, f"random_split({weights}, {seed})[{n}]") for n, part in parts]
 
     def with_path(self) -> InputFormat:
         """A format whose records are `(path, key, value)`."""
@@ -146,21 +190,21 @@ class InputFormat(HasSource):
         """A fresh, lazy Arrow stream of the records."""
         return self._chosen_source().arrow_stream().__arrow_c_stream__(requested_schema)
 
-    def to_arrow(self) -> Any:
+    def to_arrow(self, **options: Unpack[ActionOptions]) -> Any:
         """All the records, as a `pyarrow.Table`."""
-        return self._chosen_source().table()
+        return actions.table(self._chosen_source(), options)
 
-    def to_polars(self) -> Any:
+    def to_polars(self, **options: Unpack[ActionOptions]) -> Any:
         """All the records, as a `polars.DataFrame`. Files' text stays in the read buffers."""
         polars, source = require("polars", "polars"), self._chosen_source()
-        if isinstance(source, FileSource):
+        if isinstance(source, FileSource) and not actions.runs_as_tasks(source, options):
             return polars.DataFrame(source.files.read_arrow(views=True))
-        return polars.from_arrow(source.table(), rechunk=False)
+        return polars.from_arrow(actions.table(source, options), rechunk=False)
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self, **options: Unpack[ActionOptions]) -> Any:
         """All the records, as a `pandas.DataFrame`."""
         require("pandas", "pandas")
-        return frames.to_pandas(self.to_arrow())
+        return frames.to_pandas(self.to_arrow(**options))
 
     def shard(self, index: int, count: int) -> InputFormat:
         """One of `count` disjoint shares of near equal size. In order, they are the whole."""

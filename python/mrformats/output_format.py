@@ -1,11 +1,14 @@
 """`OutputFormat`: the public face of an output."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
+from .jobs import actions, writing
+from .jobs.actions import ActionOptions
 from .jobs.engines import engine_holding
 from .options.names import missing_attribute
 from .output.base import Output, running_job
+from .source.protocol import HasSource, source_of
 
 _FROM_PYSPARK = {"save": "write", "saveAsTextFile": "write", "saveAsSequenceFile": "write"}
 
@@ -16,12 +19,20 @@ class OutputFormat(Output):
     A format pickles, and its copies belong to the same job, so tasks can run anywhere.
     """
 
-    def write(self, records: Any) -> None:
+    def write(
+        self, records: Any, *, parts: int | None = None, **options: Unpack[ActionOptions]
+    ) -> None:
         """Run a whole job: all the records appear, or none do.
 
-        `records` is an iterable, an Arrow stream (such as a pyarrow, Polars or pandas table), or
-        an RDD, a Spark DataFrame or a Dask Bag, whose partitions are written where they are.
+        `records` is a format, an iterable, an Arrow stream (such as a pyarrow, Polars or pandas
+        table), or an RDD, a Spark DataFrame or a Dask Bag, whose partitions are written where they
+        are. A format is written in `parts` tasks, with the options of any action.
         """
+        source = source_of(records) if isinstance(records, HasSource) else None
+        if source and (actions.runs_as_tasks(source, options) or parts is not None):
+            return writing.write(self, source, options, parts)
+        if not source and (parts is not None or options.keys() - {"progress"}):
+            raise TypeError("only a format can be cut into tasks, so leave out those options")
         if isinstance(records, str | bytes | Mapping):
             hint = "; pass its items()" if isinstance(records, Mapping) else ""
             raise TypeError(f"expected records, not a {type(records).__name__}{hint}")

@@ -5,19 +5,21 @@ import os
 from collections.abc import ItemsView, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from ._native import Counts, WordCounter
 from .format import InputFormat
 from .formats.file_outputs import TextOutputFormat
 from .formats.files import TextInputFormat
+from .jobs.actions import ActionOptions, runs_as_tasks
 from .jobs.engine import MapReduce
-from .jobs.engines import engine_of
+from .jobs.engines import chosen_engine
 from .jobs.progress import progress_bar
 from .output.base import Output, run_task, running_job
 from .output_format import OutputFormat
 from .source.files import FileSource
 from .source.protocol import Source, source_of
+from .source.tasks import Task, TaskSource, plan_tasks
 
 
 def word_count(
@@ -25,8 +27,7 @@ def word_count(
     output: str | os.PathLike[str] | OutputFormat | None = None,
     *,
     reducers: int = 1,
-    engine: Any = None,
-    progress: bool = False,
+    **options: Unpack[ActionOptions],
 ) -> WordCounts | None:
     """Counts the words in the values of `input`, which is a format or paths of text.
 
@@ -38,29 +39,40 @@ def word_count(
         raise ValueError(f"reducers must be at least 1, not {reducers}")
     source = source_of(input if isinstance(input, InputFormat) else TextInputFormat(input))
     sink = TextOutputFormat(output) if isinstance(output, str | os.PathLike) else output
-    cluster = None if engine is None else engine_of(engine)
     with nullcontext() if sink is None else running_job(sink) as job:
-        if cluster:
-            count = partial(_map, source.for_tasks(keys=False), reducers)
-            steps = MapReduce(count, _combine, partial(_reduce, job), reducers)
-            tables = cluster.run(steps, source.splits())
-            return None if job else WordCounts(_merged(tables))
-        counts = _count(source, progress=progress)
+        if runs_as_tasks(source, options):
+            engine, tasks = chosen_engine(source, **options), plan_tasks(source)
+            sent = (
+                engine.sent(source, len(tasks))
+                if source.holds_verbs()
+                else source.for_tasks(keys=False)
+            )
+            is_local = options.get("engine") is None
+            reduce = partial(_reduce, None if is_local else job)
+            tables = engine.run(
+                MapReduce(partial(_map, sent, reducers), _combine, reduce, reducers), tasks
+            )
+            if job and not is_local:
+                return None
+            counts = _merged(tables)
+        else:
+            counts = _count(source, progress=options.get("progress"))
         if job:
             for reducer, words in enumerate(counts.partitions(reducers)):
                 run_task(job, reducer, [words])
         return WordCounts(counts)
 
 
-def _count(source: Source, split: Any = None, progress: bool = False) -> Counts:
-    """Counts all of `source`, or one split of it."""
+def _count(source: Source, task: Task | None = None, progress: bool | None = False) -> Counts:
+    """Counts all of `source`, or one task of it."""
     counter = WordCounter()
     bar = partial(progress_bar, progress, desc="word count", unit_scale=True)
     if isinstance(source, FileSource):
         with bar(total=source.weight() or None, unit="B", unit_divisor=1024) as advance:
-            counter.add_files(source.files, split, advance)
+            for split in [None] if task is None else task:
+                counter.add_files(source.files, split, advance)
         return counter.finish()
-    reader = source.reader() if split is None else source.open(split)
+    reader = (source if task is None else TaskSource(source, task)).reader()
     with reader, bar(unit=" records") as advance:
         for batch in reader.batches():
             counter.add_values(map(_only_text, batch.values) if source.has_rows else batch.values)
@@ -81,8 +93,8 @@ def _merged(tables: Iterable[bytes]) -> Counts:
     return counter.finish()
 
 
-def _map(source: Source, reducers: int, split: Any) -> list[bytes]:
-    return _count(source, split).serialise(reducers)
+def _map(source: Source, reducers: int, task: Task) -> list[bytes]:
+    return _count(source, task).serialise(reducers)
 
 
 def _combine(tables: Iterable[bytes]) -> bytes:

@@ -27,6 +27,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<join::Join>()?;
     handover::register(module)?;
+    module.add_function(wrap_pyfunction!(limit_threads, module)?)?;
     module.add_class::<count::WordCounter>()?;
     module.add_class::<count::Counts>()?;
     module.add_class::<count::SortedCounts>()?;
@@ -35,4 +36,10 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     output::register(module)?;
     module.add_class::<storage::PyStorage>()?;
     Ok(())
+}
+
+/// How many threads this process uses where no format says.
+#[pyfunction]
+fn limit_threads(threads: usize) {
+    crate::parallel::Workers::limit_default(threads);
 }

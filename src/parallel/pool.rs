@@ -1,6 +1,7 @@
 //! Where work runs, and on how many threads.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use once_cell::race::OnceNonZeroUsize;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -32,10 +33,18 @@ enum Home {
     Network,
 }
 
+static DEFAULT_THREADS: AtomicUsize = AtomicUsize::new(usize::MAX);
+
 impl Workers {
+    /// Leaves the other cores to other processes, wherever no number of threads is asked for.
+    pub fn limit_default(threads: usize) {
+        DEFAULT_THREADS.store(threads, Ordering::Relaxed);
+    }
+
     /// `threads` at once, the caller's own included; `None` is every usable core.
     pub fn new(threads: Option<usize>) -> Self {
-        let threads = threads.unwrap_or_else(usable_cores).clamp(1, MOST_THREADS);
+        let default = || usable_cores().min(DEFAULT_THREADS.load(Ordering::Relaxed));
+        let threads = threads.unwrap_or_else(default).clamp(1, MOST_THREADS);
         Self { threads, home: Home::Shared }
     }
 

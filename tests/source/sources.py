@@ -106,6 +106,14 @@ def words(offset, line):
         yield offset, word
 
 
+def has_odd_length(record):
+    return len(record[1]) % 2
+
+
+def pieces(record):
+    return words(*record)
+
+
 def listed(rng):
     sizes = [rng.choice([0, 1, 7, 3000]) for _ in range(rng.randint(1, 6))]
     return Listed(*([(n, f"{split}.{n}") for n in range(size)] for split, size in enumerate(sizes)))
@@ -169,6 +177,10 @@ def random_format(folder, kind, rng):
         "spilled join": lambda: join("inner"),
         "paired join": lambda: join("outer", partitioned=True),
         "json union": lambda: mr.MultipleInputs([(random_files(folder, "json", rng), None)] * 2),
+        "verbs": lambda: files().filter(has_odd_length).flat_map(pieces).map_values(str.upper),
+        "sample": lambda: random_files(folder, "json", rng).sample(0.5),
+        "map values": lambda: files().map_values(len),
+        "map batches": lambda: files().map_batches(list, 700),
         "parquet": lambda: parquet(folder, rng),
         "parquet skip": lambda: parquet(
             folder, rng, schema=pa.schema({"n": pa.int8()}), on_bad_record="skip"
@@ -184,3 +196,4 @@ def random_format(folder, kind, rng):
 KINDS = [*FILE_KINDS, "custom", "own reader", "subclass", "union", "mapped", "nested", "join"]
 KINDS += ["spilled join", "paired join", "table", "table by text"]
 KINDS += ["parquet", "parquet skip", "parquet subclass", "parquet union", "json union", *ROW_KINDS]
+KINDS += ["verbs", "sample", "map values", "map batches"]

@@ -1,7 +1,7 @@
 """Our splits and committers on Dask, which does the scheduling and moves the data."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from .._optional import LazyModule
 from ..output.base import Output, run_task
 from ..source.protocol import Source
-from .engine import Engine, MapReduce
+from .engine import Cluster, MapReduce, Work
 
 dask = LazyModule("dask", "dask")
 bag = LazyModule("dask.bag", "dask")
@@ -19,7 +19,7 @@ spec = LazyModule("dask.task_spec", "dask")
 _COMBINED_AT_ONCE = 16
 
 
-class Dask(Engine):
+class Dask(Cluster):
     def __init__(self, client: Any) -> None:
         self._client = client
 
@@ -27,6 +27,10 @@ class Dask(Engine):
         keys = enumerate(records.__dask_keys__())
         writes = [(partial(_write, job, task), spec.TaskRef(key)) for task, key in keys]
         _bag("write", writes, records).compute()
+
+    def map(self, work: Work, tasks: Sequence[Any]) -> list[Any]:
+        calls = [_call(partial(_attempt, work, task, number)) for number, task in enumerate(tasks)]
+        return list(dask.compute(*calls, scheduler=self._client))
 
     def run(self, job: MapReduce, splits: list[Any]) -> list[Any]:
         maps, reduces = [_call(partial(job.map, split)) for split in splits], []
@@ -63,6 +67,10 @@ def _bag(verb: str, calls: list[tuple[Any, ...]], *sources: Any) -> Any:
 def _new_attempt() -> int:
     """Dask does not number a task's attempts."""
     return int.from_bytes(os.urandom(4), "big") >> 1
+
+
+def _attempt(work: Work, task: Any, number: int) -> Any:
+    return work(task, number, _new_attempt())
 
 
 def _reduce(reduce: Callable[..., Any], reducer: int, tables: list[bytes]) -> Any:

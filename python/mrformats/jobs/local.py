@@ -1,7 +1,9 @@
-"""`map_splits`: a function run over each split, on an executor."""
+"""The default engine: this machine's worker processes. `map_splits` also takes any executor."""
 
 import pickle
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import partial
 from queue import SimpleQueue
 from typing import Any
@@ -10,6 +12,7 @@ lazy import cloudpickle
 
 from .._optional import is_instance
 from ..source.protocol import RecordReader, Source
+from .engine import Engine, MapReduce, Work
 from .progress import progress_bar
 from .workers import Surroundings, pool
 
@@ -22,23 +25,50 @@ _MAX_SENT = 32 << 20
 _MIN_TASKS = 128
 
 
+class Local(Engine):
+    """`workers` processes, by default one for each core. One worker is the caller's own process."""
+
+    def __init__(self, workers: int | None, progress: bool | None) -> None:
+        self._workers, self._progress = workers, progress
+
+    def _stays_here(self, tasks: int) -> bool:
+        return self._workers == 1 or tasks == 1
+
+    def sent(self, source: Source, tasks: int) -> Source:
+        return source if self._stays_here(tasks) else super().sent(source, tasks)
+
+    def map(self, work: Work, tasks: Sequence[Any]) -> list[Any]:
+        with progress_bar(self._progress, total=len(tasks), unit="task") as advance:
+            if self._stays_here(len(tasks)):
+                return [(work(task, at, 0), advance(1))[0] for at, task in enumerate(tasks)]
+            job = cloudpickle.dumps(work)
+            with pool(self._workers) as (workers, here):
+                calls = [_packed(here, job, task, at, 0) for at, task in enumerate(tasks)]
+                results = _gather(workers, calls, lambda _: advance(1), cancels=False)
+        return list(map(_unpacked, results))
+
+    def run(self, job: MapReduce, tasks: list[Any]) -> list[Any]:
+        mapped = self.map(lambda task, *_: job.map(task), tasks)
+        return [job.reduce(at, 0, [tables[at] for tables in mapped]) for at in range(job.reducers)]
+
+
 def map_splits(source: Source, fn: Function, executor: Any, progress: bool) -> list[Any]:
     splits = source.splits()
     if not splits:
         return []
-    if is_instance(executor, "concurrent.futures.thread", "ThreadPoolExecutor"):
-        groups = _grouped(splits, _MAX_TASKS)
-        return _gather(
-            executor, [(len(it), partial(_run, source, fn, it)) for it in groups], progress
-        )
-    job = cloudpickle.dumps((source.for_tasks(), fn))
-    groups = _grouped(splits, max(_MIN_TASKS, min(_MAX_TASKS, _MAX_SENT // len(job))))
-    here = Surroundings.here() if executor is None else None
-    tasks = [(len(it), partial(_run_pickled, here, job, cloudpickle.dumps(it))) for it in groups]
-    if executor is not None:
-        return _gather(executor, tasks, progress)
-    with pool(len(tasks)) as workers:
-        return _gather(workers, tasks, progress, cancels=False)
+    with progress_bar(progress, total=len(splits), unit="split") as advance:
+        if is_instance(executor, "concurrent.futures.thread", "ThreadPoolExecutor"):
+            groups = _grouped(splits, _MAX_TASKS)
+            calls = [partial(_each_split, source, fn, group) for group in groups]
+            results = _gather(executor, calls, lambda at: advance(len(groups[at])))
+        else:
+            job = cloudpickle.dumps(partial(_each_split, source.for_tasks(), fn))
+            groups = _grouped(splits, max(_MIN_TASKS, min(_MAX_TASKS, _MAX_SENT // len(job))))
+            with pool(None) if executor is None else nullcontext((executor, None)) as (on, here):
+                calls = [_packed(here, job, group) for group in groups]
+                packed = _gather(on, calls, lambda at: advance(len(groups[at])), on is executor)
+            results = list(map(_unpacked, packed))
+    return [result for group in results for result in group]
 
 
 def _grouped(splits: list[Any], most: int) -> list[list[Any]]:
@@ -47,30 +77,26 @@ def _grouped(splits: list[Any], most: int) -> list[list[Any]]:
 
 
 def _gather(
-    executor: Any, tasks: Sequence[tuple[int, Any]], progress: bool, cancels: bool = True
+    executor: Any, calls: Sequence[Any], on_done: Callable[[int], object], cancels: bool = True
 ) -> list[Any]:
-    """Runs each `(number of splits, task)`, and raises the first failure as soon as it comes."""
-    sizes: dict[Any, int] = {}
+    """The calls' results, in order. It raises the first failure as soon as that comes."""
+    numbers: dict[Any, int] = {}
     finished: SimpleQueue[Any] = SimpleQueue()
     try:
-        for size, task in tasks:
-            sizes[future := executor.submit(task)] = size
+        for number, call in enumerate(calls):
+            numbers[future := executor.submit(call)] = number
             future.add_done_callback(finished.put)
-        with progress_bar(progress, total=sum(sizes.values()), unit="split") as advance:
-            for _ in sizes:
-                (future := finished.get()).result()
-                advance(sizes[future])
+        for _ in numbers:
+            (future := finished.get()).result()
+            on_done(numbers[future])
     except BaseException:
-        for future in sizes if cancels else ():
+        for future in numbers if cancels else ():
             future.cancel()
         raise
-    groups = (future.result() for future in sizes)
-    return [
-        it for group in groups for it in (group if type(group) is list else pickle.loads(group))
-    ]
+    return [future.result() for future in numbers]
 
 
-def _run(source: Source, fn: Function, splits: Sequence[Any]) -> list[Any]:
+def _each_split(source: Source, fn: Function, splits: Sequence[Any]) -> list[Any]:
     results = []
     for split in splits:
         with source.open(split) as reader:
@@ -80,15 +106,32 @@ def _run(source: Source, fn: Function, splits: Sequence[Any]) -> list[Any]:
     return results
 
 
-def _run_pickled(surroundings: Surroundings | None, job: bytes, splits: bytes) -> bytes:
+def _packed(here: Surroundings | None, job: bytes, *arguments: Any) -> Any:
+    """A call that any executor can send, whatever lambdas and notebook classes are in it."""
+    return partial(_run_packed, here, job, cloudpickle.dumps(arguments))
+
+
+def _run_packed(surroundings: Surroundings | None, job: bytes, arguments: bytes) -> bytes:
     if surroundings:
         surroundings.adopt()
-    source, fn = pickle.loads(job)
+    work = pickle.loads(job)
     try:
-        return bytes(cloudpickle.dumps(_run(source, fn, pickle.loads(splits))))
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("default", UserWarning)
+            result = work(*pickle.loads(arguments))
+        return bytes(cloudpickle.dumps((result, [(str(it.message), it.category) for it in caught])))
     except Exception as error:
         try:
             pickle.loads(cloudpickle.dumps(error))
         except Exception:  # It could not reach the driver, and would break the whole pool.
-            raise RuntimeError(f"{type(error).__name__}: {error}") from error
+            notes = getattr(error, "__notes__", ())
+            raise RuntimeError("\n".join([f"{type(error).__name__}: {error}", *notes])) from error
         raise
+
+
+def _unpacked(packed: bytes) -> Any:
+    """A task's result. Its warnings, as of skipped records, are given here, where they are seen."""
+    result, caught = pickle.loads(packed)
+    for message, category in caught:
+        warnings.warn(message, category, stacklevel=2)
+    return result

@@ -2,7 +2,7 @@
 
 import os
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 from typing import Any
@@ -12,14 +12,14 @@ lazy import cloudpickle
 from .._optional import LazyModule, is_instance, require
 from ..output.base import Output, run_task
 from ..source.protocol import Source
-from .engine import Engine, MapReduce
+from .engine import Cluster, MapReduce, Work
 
 pa = LazyModule("pyarrow", "spark")
 pyspark = LazyModule("pyspark", "spark")
 datasource = LazyModule("pyspark.sql.datasource", "spark")
 
 
-class Spark(Engine):
+class Spark(Cluster):
     def __init__(self, session: Any) -> None:
         self._session = session
 
@@ -33,6 +33,13 @@ class Spark(Engine):
             has_tasks = records.mapInArrow(write, "done boolean").collect()
         if not has_tasks:
             run_task(job, 0, if_empty)
+
+    def map(self, work: Work, tasks: Sequence[Any]) -> list[Any]:
+        def run(task: bytes) -> bytes:
+            return bytes(cloudpickle.dumps(work(pickle.loads(task), *_this_attempt())))
+
+        results = _parallelised(list(tasks), self._session.sparkContext).map(run).collect()
+        return list(map(pickle.loads, results))
 
     def run(self, job: MapReduce, splits: list[Any]) -> list[Any]:
         results: list[Any] = (

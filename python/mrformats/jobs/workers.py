@@ -3,12 +3,16 @@
 import os
 import signal
 import sys
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any, NamedTuple
 
 lazy import loky
+
+from .._native import limit_threads
 
 _IDLE_SECONDS = 60
 
@@ -20,23 +24,32 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextmanager
-def pool(tasks: int) -> Iterator[Any]:
+def pool(size: int | None) -> Iterator[tuple[Any, Surroundings]]:
     """An executor for one job. It is kept for the next, unless the job fails: then it is killed."""
-    size, loaded = min(tasks, loky.cpu_count()), _loaded_modules()
+    size, loaded = size or loky.cpu_count(), _loaded_modules()
     executor = _idle_pool(size, loaded) or loky.ProcessPoolExecutor(
-        size,
-        timeout=_IDLE_SECONDS,
-        # Ctrl-C goes to the whole process group, and it is for the driver to act on.
-        initializer=signal.signal,
-        initargs=(signal.SIGINT, signal.SIG_IGN),
+        size, timeout=_IDLE_SECONDS, initializer=_start_worker, initargs=(os.getpid(),)
     )
     try:
-        yield executor
+        yield executor, Surroundings.here(max(loky.cpu_count() // size, 1))
     except BaseException:
         executor.shutdown(kill_workers=True)
         raise
     if _idle.setdefault("pool", (executor, size, loaded))[0] is not executor:
         executor.shutdown(wait=False)
+
+
+def _start_worker(driver: int) -> None:
+    # Ctrl-C goes to the whole process group, and it is for the driver to act on.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with, args=(driver,), daemon=True).start()
+
+
+def _exit_with(driver: int) -> None:
+    """A driver that is killed cannot end its workers."""
+    while os.getppid() == driver or os.name == "nt":
+        time.sleep(0.2)
+    os._exit(1)
 
 
 def _loaded_modules() -> dict[str, object]:
@@ -62,12 +75,14 @@ class Surroundings(NamedTuple):
     folder: str
     module_path: list[str]
     variables: dict[str, str]
+    threads: int  # this worker's share of the cores
 
     @classmethod
-    def here(cls) -> Surroundings:
-        return cls(os.getcwd(), list(sys.path), dict(os.environ))
+    def here(cls, threads: int) -> Surroundings:
+        return cls(os.getcwd(), list(sys.path), dict(os.environ), threads)
 
     def adopt(self) -> None:
+        limit_threads(self.threads)
         os.chdir(self.folder)
         sys.path[:] = self.module_path
         for name in os.environ.keys() - self.variables:

@@ -64,7 +64,7 @@ class CustomSource(PartedSource):
             return super().open(split)
         if isinstance(records := self.records(split), RecordReader):
             return records
-        opened = CountingCursor(records, reader=records)
+        opened = CountingCursor(records, 0, records, split)
         return PartsReader(Origin(self, split), [SplitPart.of(split)], opened=opened)
 
     def fingerprint(self, version: int) -> str:

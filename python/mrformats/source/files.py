@@ -60,6 +60,12 @@ class FileSource(Source):
     def is_tracked(self) -> bool:
         return True
 
+    def is_portable(self) -> bool:
+        return not self.files.is_stream
+
+    def tables(self, split: Any) -> Iterator[Any]:
+        yield FileSource(self.files.of_split(split)).table()
+
     def with_path(self) -> Source:
         return FileSource(self.files.with_path())
 

@@ -170,6 +170,16 @@ class Selection(PartedSource):
     def for_tasks(self, keys: bool = True) -> Source:
         return self._selection(Origin(self.whole.for_tasks(keys)), [])
 
+    def for_actions(self) -> Source:
+        return self._selection(Origin(self.whole.for_actions()), [])
+
+    def pieces(self, split: Any) -> Iterator[Any]:
+        return self.whole.pieces(split)
+
+    def tables(self, split: Any) -> Iterator[Any]:
+        is_whole = not isinstance(split, PartialSplit)
+        return self.whole.tables(split) if is_whole else super().tables(split)
+
     def schema(self) -> Any:
         return self.whole.schema()
 

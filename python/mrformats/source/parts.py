@@ -4,12 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
 from .._native import Tally
 from ..errors import InputChangedError
 from .batch import Batch
+from .fingerprint import digest
+from .protocol import RecordReader
 from .row_tables import tables_of
 
 
@@ -27,6 +30,14 @@ class Cursor(ABC):
 
         A signal handler may ask at any instant, so only native iterators keep count.
         """
+
+    def identity(self) -> Any:
+        """Tells the last record from all others. By default, equal records count as one."""
+        return digest(self.records.last)  # type: ignore[attr-defined]
+
+    def location(self) -> tuple[str | None, int | None]:
+        locate = getattr(self.reader, "_location", None)
+        return locate() if locate else (None, None)
 
     @property
     def progress(self) -> float:
@@ -119,7 +130,7 @@ class SplitPart(Part):
         records = iter(reader := source.records(self.split))
         discard(records, start)
         wanted = records if self.stop is None else islice(records, self.stop - start)
-        return CountingCursor(wanted, start, reader)
+        return CountingCursor(wanted, start, reader, self.split)
 
     def after(self, position: int) -> Sequence[Part]:
         return [replace(self, start=position)]
@@ -128,9 +139,28 @@ class SplitPart(Part):
 class CountingCursor(Cursor):
     """Over `records`, of which the first has the number `start`."""
 
-    def __init__(self, records: Iterable[Any], start: int = 0, reader: Any = None) -> None:
+    def __init__(
+        self, records: Iterable[Any], start: int = 0, reader: Any = None, split: Any = None
+    ) -> None:
         self.records = self._tally = Tally(records)
-        self._start, self.reader = start, reader
+        self._start, self.reader, self._split = start, reader, split
+
+    @cached_property
+    def _split_digest(self) -> str:
+        return digest(self._split)
+
+    def identity(self) -> Any:
+        if isinstance(self.reader, Cursor):
+            return self.reader.identity()
+        if isinstance(self.reader, RecordReader):
+            return self.reader._identity()
+        if hasattr(self._split, "start"):  # A range of a file, which another split size would move.
+            return getattr(self._split, "path", None), super().identity()
+        return self._split_digest, self.position()
+
+    def location(self) -> tuple[str | None, int | None]:
+        found = self.reader.location() if isinstance(self.reader, Cursor) else super().location()
+        return found if found[0] else (getattr(self._split, "path", None), None)
 
     def position(self) -> int:
         return self._start + self._tally.count

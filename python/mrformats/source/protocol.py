@@ -52,6 +52,14 @@ class RecordReader(ABC):
         """Moves a fresh reader to `state`. A state from other files or options raises."""
         raise NotImplementedError(f"{type(self).__name__} has no state; iter(format) does")
 
+    def _location(self) -> tuple[str | None, int | None]:
+        """The file and the offset of the last record handed over, as far as they are known."""
+        return None, None
+
+    def _identity(self) -> Any:
+        """Tells the last record handed over from all others, however the source is cut."""
+        raise TypeError(f"{type(self).__name__} cannot say where its records are")
+
 
 class Source(ABC):
     """An immutable, picklable sequence of records, cut into splits that are read independently.
@@ -106,6 +114,31 @@ class Source(ABC):
     def holds_locks(self) -> bool:
         """Whether an open reader may hold up others, as a database's does."""
         return any(parent.holds_locks() for parent in self.parents)
+
+    def holds_verbs(self) -> bool:
+        """Whether its records take a user's functions or a shuffle, and so are worth processes."""
+        return any(parent.holds_verbs() for parent in self.parents)
+
+    def is_portable(self) -> bool:
+        """Whether another process can read it. A pipe is not."""
+        return all(parent.is_portable() for parent in self.parents)
+
+    def cut(self, count: int) -> list[Sequence[Any]]:
+        """The splits of each of `count` shares."""
+        return [self.shard(index, count).splits() for index in range(count)]
+
+    def pieces(self, split: Any) -> Iterator[Any]:
+        """One split's records, as iterables or as Arrow tables. Use each before the next."""
+        with self.open(split) as reader:
+            yield reader
+
+    def tables(self, split: Any) -> Iterator[Any]:
+        """One split as `pyarrow.Table`s, whose types may differ."""
+        return map(tables.pa.table, self.arrow(split))
+
+    def for_actions(self) -> Source:
+        """As `for_tasks`, for tasks that never ask for `schema()`."""
+        return self.for_tasks()
 
     def with_path(self) -> Source | None:
         """The records led by their paths, where the source knows better than its splits do."""

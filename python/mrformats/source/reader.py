@@ -140,6 +140,12 @@ class PartsReader(Handover, RecordReader):
             return pieces[0]
         return source.batch_of([*chain(*pieces), *records])
 
+    def _location(self) -> tuple[str | None, int | None]:
+        return self._cursor.location() if self._cursor else (None, None)
+
+    def _identity(self) -> Any:
+        return self._cursor and self._cursor.identity()
+
     def state_dict(self) -> dict[str, Any]:
         part, position = self._in_turn(self._place)
         return self._origin.save(self._share, part, _usable(position))

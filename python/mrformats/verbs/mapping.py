@@ -1,18 +1,14 @@
-"""A user's mapper, and a cursor over what it makes of a reader's records."""
+"""A user's mapper in `MultipleInputs`."""
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from inspect import isgeneratorfunction
 from typing import Any
 
 lazy import cloudpickle
 
-from .._native import FlatMap
-from ..source.parts import Cursor, discard
-from ..source.protocol import RecordReader
-from ..source.state import state_or_none
+from .steps import Step, Steps
 
 
 @dataclass(frozen=True)
@@ -27,6 +23,9 @@ class Mapper:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle_mapper, (cloudpickle.dumps(self.function), self.keeps_path)
+
+    def as_steps(self) -> Steps:
+        return Steps((Step("mapper", self.call),))
 
     def with_path(self) -> Mapper:
         return replace(self, keeps_path=True)
@@ -52,29 +51,3 @@ class Mapper:
 
 def _unpickle_mapper(function: bytes, keeps_path: bool) -> Mapper:
     return Mapper(pickle.loads(function), keeps_path)
-
-
-class MappedCursor(Cursor):
-    """After `state` come `inputs` whole records, then one that has given `outputs` so far.
-
-    So a resume calls the mapper again for one record only: the one that it stopped in.
-    """
-
-    def __init__(
-        self,
-        reader: RecordReader,
-        mapper: Mapper,
-        state: Any = None,
-        inputs: int = 0,
-        outputs: int = 0,
-    ) -> None:
-        self.reader = reader
-        discard(reader, inputs)
-        save = partial(state_or_none, reader)
-        self.records = self._mapped = FlatMap(reader, mapper.call, save, state, inputs, outputs)
-
-    def __iter__(self) -> Iterator[Any]:
-        return self.records
-
-    def position(self) -> Any:
-        return dict(zip(("state", "inputs", "outputs"), self._mapped.position(), strict=True))

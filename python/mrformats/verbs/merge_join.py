@@ -121,6 +121,9 @@ class _JoinCursor(Cursor):
         runs = [[state, skip + more] for (state, skip), more in places]
         return {"runs": runs, "rows": rows + since.count}
 
+    def identity(self) -> Any:
+        return digest(self._latest[0][1].last)
+
     @property
     def progress(self) -> float:
         return sum(run.progress for run in self._runs) / max(len(self._runs), 1)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, islice, pairwise
 from typing import Any
 
 lazy import cloudpickle
@@ -18,10 +19,11 @@ from ..source.protocol import KEY_VALUE, RecordReader, Source
 from ..source.state import resumed
 from ..source.tables import inferred_schema
 from ..source.widening import widen
-from .mapping import MappedCursor, Mapper
+from .mapping import Mapper
+from .steps import Steps, StepsCursor
 from .with_path import with_path
 
-Input = tuple[Source, Mapper | None]
+Input = tuple[Source, Mapper | Steps | None]
 
 
 @dataclass(frozen=True, order=True)
@@ -38,6 +40,13 @@ class TaggedInputSplit:
     @property
     def length(self) -> Any:
         return self.split.length
+
+
+@dataclass(frozen=True)
+class FirstRecord:
+    """As a split, the first record of `source`, or for `map_batches` its first batch."""
+
+    source: Source
 
 
 class Union(PartedSource):
@@ -77,8 +86,10 @@ class Union(PartedSource):
 
     def records(self, split: TaggedInputSplit) -> Iterable[Any]:
         source, mapper = self._inputs[split.input]
+        if isinstance(split.split, FirstRecord):
+            return StepsCursor(split.split.source.reader(), mapper.as_steps(), most_inputs=1)
         reader: RecordReader = source.open(split.split)
-        return MappedCursor(reader, mapper) if mapper else reader
+        return StepsCursor(reader, mapper.as_steps()) if mapper else reader
 
     def open(self, split: Any) -> RecordReader:
         if isinstance(split, PartialSplit) or self._inputs[split.input][1]:
@@ -104,6 +115,20 @@ class Union(PartedSource):
         slim = ((source.for_tasks(keys), None) for source in self.parents)
         other._inputs = _Packed(slim if self._passes_through else self._inputs)
         return other
+
+    def cut(self, count: int) -> list[Sequence[Any]]:
+        """Each input is cut by itself, which gives fewer splits than shares of the whole would."""
+        if count < len(self._inputs):
+            return super().cut(count)
+        edges = list(accumulate((max(source.weight(), 1) for source in self.parents), initial=0))
+        spare = count - len(self._inputs)
+        return [
+            [TaggedInputSplit(number, split) for split in splits]
+            for number, (source, (low, high)) in enumerate(
+                zip(self.parents, pairwise(edges), strict=True)
+            )
+            for splits in source.cut(1 + spare * high // edges[-1] - spare * low // edges[-1])
+        ]
 
     def schema(self) -> Any:
         if self._inputs and "_schema" not in vars(self):
@@ -162,7 +187,7 @@ class _InputPart(Part):
 
     number: int
     source: Source
-    mapper: Mapper | None
+    mapper: Mapper | Steps | None
 
     @cached_property
     def weight(self) -> int:  # type: ignore[override]
@@ -174,7 +199,7 @@ class _InputPart(Part):
     def open(self, source: Source, position: Any) -> Cursor:
         if self.mapper:
             reader = resumed(self.source, position and position["state"])
-            return MappedCursor(reader, self.mapper, **position or {})
+            return StepsCursor(reader, self.mapper.as_steps(), **position or {})
         return _DirectCursor(resumed(self.source, position), self.source.columns == source.columns)
 
     def _rest(self, state: Any) -> _InputPart:
@@ -184,24 +209,23 @@ class _InputPart(Part):
         if not self.mapper:
             return [self._rest(position)]
         with resumed(self.source, position["state"]) as reader:
-            discard(reader, position["inputs"])
+            inputs = self.mapper.as_steps().inputs(reader)
+            discard(inputs, position["inputs"])
             rest, given = self._rest(reader.state_dict()), position["outputs"]
             if not given:
                 return [rest]
             # The record that was half mapped becomes a part by itself.
-            outputs = sum(1 for _ in self.mapper.call(*next(reader)))
-            split = next(split for split in rest.splits() if rest._has_records(split))
+            outputs = sum(1 for _ in self.mapper.as_steps().chain(islice(inputs, 1), reader))
+            split = TaggedInputSplit(self.number, FirstRecord(rest.source))
             half = [SplitPart(split, 1, given, outputs)] if given < outputs else []
             return [*half, self._rest(reader.state_dict())]
-
-    def _has_records(self, split: TaggedInputSplit) -> bool:
-        with self.source.open(split.split) as reader:
-            return any(True for _ in reader)
 
     def count(self, source: Source) -> int:
         return super().count(source) if self.mapper else self.source.count()
 
     def row_tables(self, source: Source) -> list[Any]:
+        if self.mapper:
+            return [table for split in self.splits() for table in source.tables(split)]
         return [self.source.table()]
 
     def cell_count(self, wanted: int) -> int:
@@ -224,3 +248,6 @@ class _DirectCursor(Cursor):
 
     def position(self) -> Any:
         return self.reader.state_dict()
+
+    def identity(self) -> Any:
+        return self.reader._identity()

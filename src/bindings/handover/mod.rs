@@ -4,7 +4,7 @@
 //! its own code. Here a record is counted and handed on with no such step between, so a state is
 //! right at whatever instant it is taken.
 
-mod flat_map;
+mod chain;
 mod reader;
 mod slot;
 mod tally;
@@ -12,7 +12,7 @@ mod tally;
 use pyo3::prelude::*;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<flat_map::FlatMap>()?;
+    module.add_class::<chain::Chain>()?;
     module.add_class::<reader::Handover>()?;
     module.add_class::<tally::Tally>()
 }

@@ -109,6 +109,10 @@ impl Files {
         Ok(RecordReader::new(slf.get().format.of_split(split)?, slf))
     }
 
+    fn of_split(&self, split: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(self.over(self.format.of_split(split)?))
+    }
+
     fn open_file(&self, py: Python<'_>, split: &FileSplit) -> PyResult<DecodedFile> {
         let input = &self.format.input;
         released(py, || {

@@ -21,6 +21,7 @@ mod table;
 pub use arrow::stream_capsule;
 pub use files::Files;
 use pyo3::prelude::*;
+pub use reader::RecordReader;
 pub use skipped::warn_of_skipped;
 
 use super::cpython::install_fast_next;

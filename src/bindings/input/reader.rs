@@ -8,6 +8,7 @@ use std::time::Duration;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString, PyTuple};
+use twox_hash::XxHash3_128;
 
 use super::batch::Batch;
 use super::files::Files;
@@ -24,6 +25,7 @@ use crate::bindings::cpython::{
 use crate::bindings::released::released;
 use crate::input::{Delivery, InputPosition, ResumePoint, Scan};
 use crate::parallel::process_id;
+use crate::storage::FileInfo;
 
 /// An iterator over records, and a context manager that closes it.
 ///
@@ -224,6 +226,44 @@ impl RecordReader {
         Ok(slices)
     }
 
+    /// The next record's value, with no object made for its key.
+    #[inline]
+    pub fn next_value<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let mut cursor = self.cursor.get(py);
+        let at_hand =
+            cursor.current.as_ref().filter(|_| !cursor.closed && cursor.left_in_current() > 0);
+        let (ready, record) = match at_hand.map(|current| current.value.clone()) {
+            Some(ready) => {
+                cursor.next += 1;
+                (ready, cursor.next - 1)
+            }
+            None => {
+                drop(cursor);
+                self.demand.want_objects();
+                let Some((ready, range)) = self.slices(py, Some(1))?.pop() else { return Ok(None) };
+                cursor = self.cursor.get(py);
+                (ready, range.start)
+            }
+        };
+        drop(cursor);
+        objects::cell(py, &ready.batch, ready.column(ready.batch.columns.len() - 1), record)
+            .map(Some)
+    }
+
+    /// The file of the last record handed over, and the true position before that record.
+    fn last_place(&self, py: Python<'_>) -> PyResult<Option<(Arc<FileInfo>, Position)>> {
+        let cursor = self.cursor.get(py);
+        let Some(Delivery { value, segment, .. }) = &cursor.current else { return Ok(None) };
+        let (file, segment) = (value.file.clone(), *segment);
+        let mut position = value.batch.position_before(cursor.next - 1);
+        drop(cursor);
+        let input = &self.demand.format.input;
+        if input.spec.codec(&file).is_some_and(|codec| codec.first_findable_block().is_some()) {
+            position.offset = released(py, || input.true_offset(segment, position.offset))?;
+        }
+        Ok(Some((file, position)))
+    }
+
     pub fn next_batch(&self, py: Python<'_>, size: Option<usize>) -> PyResult<Option<Batch>> {
         let slices = self.slices(py, size)?;
         Ok((!slices.is_empty()).then(|| Batch::new(slices, self.demand.clone())))
@@ -408,15 +448,16 @@ impl RecordReader {
 
     /// The file and the offset of the last record handed over.
     fn _location(&self, py: Python<'_>) -> PyResult<(Option<OsString>, Option<u64>)> {
-        let cursor = self.cursor.get(py);
-        let Some(Delivery { value, segment, .. }) = &cursor.current else {
-            return Ok((None, None));
+        Ok(self.last_place(py)?.map(|(file, at)| (file.path.clone(), at.offset)).unzip())
+    }
+
+    /// Tells the last record handed over from all others, however the input is cut.
+    pub fn _identity(&self, py: Python<'_>) -> PyResult<u64> {
+        let Some((file, Position { offset, skip, .. })) = self.last_place(py)? else {
+            return Ok(0);
         };
-        let (path, segment) = (value.file.path.clone(), *segment);
-        let Position { offset, .. } = value.batch.position_before(cursor.next - 1);
-        drop(cursor);
-        let input = &self.demand.format.input;
-        Ok((Some(path), Some(released(py, || input.true_offset(segment, offset))?)))
+        let seed = offset.wrapping_add((skip as u64) << 44);
+        Ok(XxHash3_128::oneshot_with_seed(seed, file.path.as_encoded_bytes()) as u64)
     }
 
     /// Writes each remaining record to a binary file as one line.

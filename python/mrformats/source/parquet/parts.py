@@ -117,7 +117,7 @@ class _RowCursor(Cursor):
 
     def __init__(self, decoder: Decoder, part: FilePart, position: int | None) -> None:
         self._start = 0 if position is None else _checked(position)
-        self._rows, self._skipped = range(0), Skipped()
+        self._rows, self._skipped, self._path = range(0), Skipped(), part.split.path
         self.reader = decoder.read(part.split, self._rows_of(part), self._skipped)
         self._current: ArrowBatch | None = None
         self._objects: list[Any] = []
@@ -134,6 +134,12 @@ class _RowCursor(Cursor):
     def position(self) -> int | None:
         last = self._given.last
         return max(self._start, last[-2] + 1 if last else 0) or None
+
+    def location(self) -> tuple[str | None, int | None]:
+        return self._path, (self.position() or 1) - 1
+
+    def identity(self) -> Any:
+        return self.location()
 
     def _upcoming(self, most: int | None) -> ArrowBatch | None:
         batch = self._current
