@@ -34,6 +34,7 @@ from .source.batch import Batch as Batch
 from .source.protocol import RecordReader as RecordReader
 
 # Together these take as long to load as NumPy does.
+lazy from .counts import WordCounts as WordCounts
 lazy from .formats.combined import CompositeInputFormat as CompositeInputFormat
 lazy from .formats.combined import MultipleInputs as MultipleInputs
 lazy from .formats.db import DBInputFormat as DBInputFormat
@@ -48,7 +49,6 @@ lazy from .formats.hbase import TableOutputFormat as TableOutputFormat
 lazy from .formats.hbase import TableSplit as TableSplit
 lazy from .formats.parquet_output import ParquetOutputFormat as ParquetOutputFormat
 lazy from .formats.row_outputs import JsonOutputFormat as JsonOutputFormat
-lazy from .wordcount import WordCounts as WordCounts
 lazy from .wordcount import word_count as word_count
 
 _ELSEWHERE = {

@@ -2,12 +2,13 @@
 
 import operator
 import os
-from collections.abc import ItemsView, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from functools import partial
 from typing import Any, Unpack
 
 from ._native import Counts, WordCounter
+from .counts import WordCounts, merged
 from .format import InputFormat
 from .formats.file_outputs import TextOutputFormat
 from .formats.files import TextInputFormat
@@ -27,45 +28,69 @@ def word_count(
     output: str | os.PathLike[str] | OutputFormat | None = None,
     *,
     reducers: int = 1,
+    lowercase: bool = False,
+    pattern: str | None = None,
     **options: Unpack[ActionOptions],
 ) -> WordCounts | None:
     """Counts the words in the values of `input`, which is a format or paths of text.
 
-    Words end at space, tab, LF, CR and form feed. With `output`, a path or an output format, it
-    also writes one part for each of `reducers`, byte for byte as Hadoop does. With `engine`, a
-    `SparkSession` or a Dask `Client`, it runs there, and returns `None` if `output` is given.
+    Words end at space, tab, LF, CR and form feed, or else each match of `pattern`, a regular
+    expression in Rust's syntax, is a word. `lowercase` first applies `str.lower` to each value.
+
+    With `output`, a path or an output format, it also writes one part for each of `reducers`, byte
+    for byte as Hadoop does. With `engine`, a `SparkSession` or a Dask `Client`, it runs there, and
+    returns `None` if `output` is given.
     """
     if operator.index(reducers) < 1:
         raise ValueError(f"reducers must be at least 1, not {reducers}")
+    new_counter = partial(WordCounter, lowercase, pattern)
+    counter = new_counter()  # A bad pattern is refused before any work starts.
     source = source_of(input if isinstance(input, InputFormat) else TextInputFormat(input))
     sink = TextOutputFormat(output) if isinstance(output, str | os.PathLike) else output
+    in_tasks = partial(_map_reduce, source, new_counter, reducers, options)
     with nullcontext() if sink is None else running_job(sink) as job:
+        if job and options.get("engine") is not None:  # The words need not fit on this machine.
+            in_tasks(partial(_write_part, job))
+            return None
         if runs_as_tasks(source, options):
-            engine, tasks = chosen_engine(source, **options), plan_tasks(source)
-            sent = (
-                engine.sent(source, len(tasks))
-                if source.holds_verbs()
-                else source.for_tasks(keys=False)
-            )
-            is_local = options.get("engine") is None
-            reduce = partial(_reduce, None if is_local else job)
-            tables = engine.run(
-                MapReduce(partial(_map, sent, reducers), _combine, reduce, reducers), tasks
-            )
-            if job and not is_local:
-                return None
-            counts = _merged(tables)
+            counts = merged(in_tasks(lambda reducer, attempt, tables: _combine(tables)))
         else:
-            counts = _count(source, progress=options.get("progress"))
+            counts = _count(counter, source, progress=options.get("progress"))
         if job:
             for reducer, words in enumerate(counts.partitions(reducers)):
                 run_task(job, reducer, [words])
         return WordCounts(counts)
 
 
-def _count(source: Source, task: Task | None = None, progress: bool | None = False) -> Counts:
+def _map_reduce(
+    source: Source,
+    new_counter: Callable[[], WordCounter],
+    reducers: int,
+    options: ActionOptions,
+    reduce: Callable[[int, int, Iterable[bytes]], Any],
+) -> list[Any]:
+    """Each task counts its words into a table for each reducer. Gives the reducers' results."""
+    engine, tasks = chosen_engine(source, **options), plan_tasks(source)
+    sent = engine.sent(source, len(tasks)) if source.holds_verbs() else source.for_tasks(keys=False)
+
+    def count(task: Task) -> list[bytes]:
+        return _count(new_counter(), sent, task).serialise(reducers)
+
+    return engine.run(MapReduce(count, _combine, reduce, reducers), tasks)
+
+
+def _combine(tables: Iterable[bytes]) -> bytes:
+    return merged(tables).serialise(1)[0]
+
+
+def _write_part(job: Output, reducer: int, attempt: int, tables: Iterable[bytes]) -> None:
+    run_task(job, reducer, merged(tables).partitions(1), attempt)
+
+
+def _count(
+    counter: WordCounter, source: Source, task: Task | None = None, progress: bool | None = False
+) -> Counts:
     """Counts all of `source`, or one task of it."""
-    counter = WordCounter()
     bar = partial(progress_bar, progress, desc="word count", unit_scale=True)
     if isinstance(source, FileSource):
         with bar(total=source.weight() or None, unit="B", unit_divisor=1024) as advance:
@@ -84,75 +109,3 @@ def _only_text(row: Any) -> Any:
     """The field of a row that has one. Any other row is refused as not being text."""
     [text] = row.values() if isinstance(row, dict) and len(row) == 1 else [row]
     return "" if text is None else text
-
-
-def _merged(tables: Iterable[bytes]) -> Counts:
-    counter = WordCounter()
-    for table in tables:
-        counter.add_serialised(table)
-    return counter.finish()
-
-
-def _map(source: Source, reducers: int, task: Task) -> list[bytes]:
-    return _count(source, task).serialise(reducers)
-
-
-def _combine(tables: Iterable[bytes]) -> bytes:
-    return _merged(tables).serialise(1)[0]
-
-
-def _reduce(job: Output | None, reducer: int, attempt: int, tables: Iterable[bytes]) -> bytes:
-    """Writes a reducer's part, or with no output gives its counts back."""
-    if job is None:
-        return _combine(tables)
-    run_task(job, reducer, _merged(tables).partitions(1), attempt)
-    return b""
-
-
-class WordCounts(Mapping[str, int]):
-    """How often each word occurs: a read-only mapping that iterates in the order of UTF-8 bytes."""
-
-    def __init__(self, counts: Counts) -> None:
-        self._counts = counts
-
-    def __repr__(self) -> str:
-        return f"<counts of {len(self)} words, most common {self.most_common(3)}>"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self._counts.serialise(1),)
-
-    def __len__(self) -> int:
-        return len(self._counts)
-
-    def __getitem__(self, word: str) -> int:
-        count = self._counts.get(word) if isinstance(word, str) else None
-        if count is None:
-            raise KeyError(word)
-        return count
-
-    def __iter__(self) -> Iterator[str]:
-        return map(operator.itemgetter(0), self.items())
-
-    def items(self) -> ItemsView[str, int]:
-        return _Items(self)
-
-    def most_common(self, n: int | None = None) -> list[tuple[str, int]]:
-        """The `n` commonest words, or all, with their counts. Ties are in the words' order."""
-        return self._counts.most_common(len(self) if n is None else max(n, 0))
-
-    def total(self) -> int:
-        """The number of words, repeats included."""
-        return self._counts.total()
-
-
-class _Items(ItemsView[str, int]):
-    """Takes the pairs in one pass, rather than looking each word up again."""
-
-    _mapping: WordCounts
-
-    def __iter__(self) -> Iterator[tuple[str, int]]:
-        return iter(self._mapping._counts.partitions(1)[0])
-
-
-def _unpickle(parts: list[bytes]) -> WordCounts:
-    return WordCounts(_merged(parts))

@@ -14,7 +14,7 @@ use pyo3::types::{PyBytes, PyCapsule, PyList, PyString};
 
 use super::input::{Files, stream_capsule, warn_of_skipped};
 use crate::bindings::released::released;
-use crate::count::{self, Order, Runs, WordBatch};
+use crate::count::{self, Order, Runs, WordBatch, WordRule};
 use crate::error::Result;
 use crate::parallel::{Ordered, Workers, interrupt};
 
@@ -22,14 +22,14 @@ const NOT_TEXT: &str = "word_count needs records whose values are str or bytes";
 
 /// Counts words from any number of sources.
 #[pyclass(frozen, module = "mrformats._native")]
-#[derive(Default)]
 pub struct WordCounter(Arc<count::WordCounter>);
 
 #[pymethods]
 impl WordCounter {
     #[new]
-    fn new() -> Self {
-        Self::default()
+    #[pyo3(signature = (lowercase = false, pattern = None))]
+    fn new(lowercase: bool, pattern: Option<&str>) -> PyResult<Self> {
+        Ok(Self(count::WordCounter::new(WordRule::new(lowercase, pattern)?).into()))
     }
 
     /// Counts a file format, or one split of it. `advance` is told of each further stretch of bytes.
@@ -67,13 +67,14 @@ impl WordCounter {
     }
 
     fn add_values(&self, values: &Bound<'_, PyAny>) -> PyResult<()> {
-        let mut text = Vec::new();
+        let (mut text, mut borders) = (Vec::new(), vec![0]);
         for value in values.try_iter()? {
             with_bytes(&value?, |bytes| text.extend_from_slice(bytes))
                 .ok_or(PyTypeError::new_err(NOT_TEXT))??;
-            text.push(b'\n');
+            borders.push(text.len());
         }
-        values.py().detach(|| self.0.add_text(&text));
+        let each = borders.array_windows().map(|&[start, end]| &text[start..end]);
+        values.py().detach(|| self.0.add_values(each));
         Ok(())
     }
 

@@ -1,17 +1,23 @@
 //! Word count: a SIMD pass finds the words of a buffer, and each thread counts the common ones in
 //! its own table. The rest go to tables that all threads share.
 
+mod letters;
+mod long;
+mod lowercase;
+mod rule;
 mod runs;
 mod shards;
 mod table;
 mod words;
 
+use std::borrow::Cow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::ThreadId;
 
+pub use rule::WordRule;
 pub use runs::{Order, Runs, WordBatch};
 use shards::{Router, Shards};
-use table::{Table, Words};
+use table::{Seeds, Table, Words};
 
 use crate::batch::{Batch, Column, Content, Parser, unescaped};
 use crate::error::{Error, Result};
@@ -28,12 +34,13 @@ const STRETCH: usize = 512 << 10;
 /// Counts the words of the values of a scan's batches.
 #[derive(Default)]
 pub struct WordCounter {
+    rule: WordRule,
+    seeds: Seeds,
     /// A thread takes a desk for the length of one buffer, so there is one for each thread.
     desks: Mutex<Vec<Desk>>,
     shards: Arc<Shards>,
 }
 
-#[derive(Default)]
 struct Desk {
     table: Table,
     scratch: Vec<Words>,
@@ -41,6 +48,10 @@ struct Desk {
 }
 
 impl WordCounter {
+    pub fn new(rule: WordRule) -> Self {
+        Self { rule, ..Self::default() }
+    }
+
     fn desks(&self) -> MutexGuard<'_, Vec<Desk>> {
         self.desks.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -53,21 +64,16 @@ impl WordCounter {
             let own = desks.iter().position(|desk| desk.last_user == user);
             own.or(desks.len().checked_sub(1)).map(|at| desks.swap_remove(at))
         };
-        let mut desk = Desk { last_user: user, ..taken.unwrap_or_default() };
+        let new = || Desk { table: Table::own(self.seeds), scratch: Vec::new(), last_user: user };
+        let mut desk = Desk { last_user: user, ..taken.unwrap_or_else(new) };
         let outcome = work(&mut desk.table);
         self.shards.add(&mut desk.table.set_aside, &mut desk.scratch);
         self.desks().push(desk);
         outcome
     }
 
-    pub fn add_text(&self, mut text: &[u8]) {
-        while !text.is_empty() {
-            let after = text.get(STRETCH..).unwrap_or_default();
-            let space = after.iter().position(u8::is_ascii_whitespace);
-            let (stretch, rest) = text.split_at(space.map_or(text.len(), |at| STRETCH + at));
-            self.with_table(|table| words::count(stretch, table));
-            text = rest;
-        }
+    pub fn add_values(&self, values: impl Iterator<Item: AsRef<[u8]>>) {
+        self.rule.count_values(values, self);
     }
 
     /// Adds counts that `Counts::serialise` made.
@@ -101,7 +107,8 @@ impl WordCounter {
         let to_move = sizes().sum::<usize>() - sizes().max().unwrap_or(0);
         if to_move < WORTH_SHARDS && self.shards.is_empty() {
             let table = desks.into_iter().map(|desk| desk.table).reduce(Table::merged);
-            return Ok(Counts { tables: vec![table.unwrap_or_default()], router: None });
+            let table = table.unwrap_or_else(|| Table::own(self.seeds));
+            return Ok(Counts { tables: vec![table], router: None });
         }
         workers.run_all(desks.into_iter().map(|Desk { table, mut scratch, .. }| {
             let shards = self.shards.clone();
@@ -120,30 +127,40 @@ impl Consumer for WordCounter {
     }
 
     fn shortcut(&self, parser: &dyn Parser, bytes: &[u8], offset: u64) -> Option<bool> {
-        self.add_text(parser.as_lines(bytes, offset)?);
-        Some(true)
+        self.rule.count_lines(parser.as_lines(bytes, offset)?, self).map(|()| true)
     }
 
     fn consume(&self, batch: Batch, _: &Arc<FileInfo>) -> (bool, usize) {
         if let Column::Rows(rows) = batch.values() {
             let texts: Option<Vec<_>> = (0..batch.len()).map(|row| rows.only_text(row)).collect();
-            return (
-                texts.map(|texts| self.add_text(&unescaped(&texts.join(&b'\n')))).is_some(),
-                0,
-            );
+            let add = |texts: Vec<_>| self.add_values(texts.into_iter().map(without_escapes));
+            return (texts.map(add).is_some(), 0);
         }
         let Column::Strings(values) = batch.values() else { return (batch.is_empty(), 0) };
-        let mut text = Vec::with_capacity(values.data().len() + batch.len());
-        for value in values.iter() {
-            text.extend_from_slice(value);
-            text.push(b'\n');
+        match values.content() {
+            Content::Surrogates => self.add_values(values.iter().map(without_escapes)),
+            _ => self.add_values(values.iter()),
         }
-        if values.content() == Content::Surrogates {
-            text = unescaped(&text);
-        }
-        self.add_text(&text);
         (true, 0)
     }
+}
+
+/// Turns the surrogates that stand for bad bytes back into those. All surrogates start with 0xED.
+fn without_escapes(text: &[u8]) -> Cow<'_, [u8]> {
+    if memchr::memchr(0xed, text).is_some() { unescaped(text).into() } else { text.into() }
+}
+
+/// Cuts `text` into pieces of `size` bytes or more. Each but the first starts at a `border`.
+fn stretches(
+    mut text: &[u8],
+    size: usize,
+    border: impl Fn(u8) -> bool,
+) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let more = text.get(size..).and_then(|after| after.iter().position(|&byte| border(byte)));
+        let end = more.map_or(text.len(), |more| size + more);
+        text.split_off(..end).filter(|piece| !piece.is_empty())
+    })
 }
 
 /// How often each word occurs.
@@ -215,9 +232,9 @@ mod tests {
                 for word in text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()) {
                     *expected.entry(word.to_vec()).or_insert(0) += 1;
                 }
-                let mut table = Table::default();
-                words::count(&text, &mut table);
-                counter.desks().push(Desk { table, ..Desk::default() });
+                let mut table = Table::own(counter.seeds);
+                words::count_runs(&text, &letters::NotSpace, &mut table);
+                counter.desks().push(Desk { table, scratch: Vec::new(), last_user: None });
             }
             let workers = Workers::new(Some(2));
             for shuffled in counter.finish(&workers).unwrap().serialise(3).unwrap() {

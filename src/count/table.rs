@@ -3,9 +3,9 @@
 use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 
 use super::Entry;
+use super::long::{LongList, LongTable};
 use crate::simd::prefetch;
 
 /// A key's last byte holds its word's length, which is never 0 but in an empty slot.
@@ -19,7 +19,6 @@ const OWN_LONG_BYTES: [usize; 2] = [1 << 20, 32 << 20];
 const REPEATS: usize = 3;
 /// How many slots are fetched into the cache together.
 const GROUP: usize = 256;
-const COUNT_SIZE: usize = size_of::<u64>();
 
 /// For each length, the bits of a key that the word fills.
 static MASKS: [u128; 16] = {
@@ -32,6 +31,7 @@ static MASKS: [u128; 16] = {
 };
 
 #[derive(Clone, Copy, Default)]
+#[repr(C)]
 struct Slot {
     key: [u8; 16],
     count: u64,
@@ -44,20 +44,23 @@ pub struct ShortWord {
     home: usize,
 }
 
-/// A long word's count, and then its bytes, lie at `at` in a buffer that holds many.
+/// Random, so that no text can be made to collide. Tables with the same seeds hold their words in
+/// the same order.
 #[derive(Clone, Copy)]
-struct LongWord {
-    hash: u32,
-    length: u32,
-    at: usize,
+pub struct Seeds([u64; 2]);
+
+impl Default for Seeds {
+    fn default() -> Self {
+        let hasher = RandomState::default();
+        Self([hasher.hash_one(1), hasher.hash_one(2)])
+    }
 }
 
 /// Words with counts, on their way to another table.
 #[derive(Default)]
 pub struct Words {
     short: Vec<Slot>,
-    long: Vec<LongWord>,
-    long_bytes: Vec<u8>,
+    long: LongList,
 }
 
 pub struct Table {
@@ -66,11 +69,8 @@ pub struct Table {
     used: usize,
     /// How many slots may be used before the table grows.
     room: usize,
-    /// Random, so that no text can be made to collide.
-    seeds: [u64; 2],
-    long: HashTable<LongWord>,
-    long_bytes: Vec<u8>,
-    long_hasher: RandomState,
+    seeds: Seeds,
+    long: LongTable,
     /// A shared table is dense and grows without limit. A thread's own is sparse, for speed.
     is_shared: bool,
     /// How many words it was given, and how many of those it set aside.
@@ -80,30 +80,26 @@ pub struct Table {
     pub set_aside: Words,
 }
 
-impl Default for Table {
-    fn default() -> Self {
-        let hasher = RandomState::default();
+impl Table {
+    /// A thread's own table.
+    pub fn own(seeds: Seeds) -> Self {
         Self {
             slots: vec![Slot::default(); FIRST_SLOTS],
             used: 0,
             room: FIRST_SLOTS / 2,
-            seeds: [hasher.hash_one(1), hasher.hash_one(2)],
-            long: HashTable::new(),
-            long_bytes: Vec::new(),
-            long_hasher: hasher,
+            seeds,
+            long: LongTable::default(),
             is_shared: false,
             given: 0,
             refused: 0,
             set_aside: Words::default(),
         }
     }
-}
 
-impl Table {
     /// Tables that start with different `extra_slots` double at different times.
     pub fn shared(extra_slots: usize) -> Self {
         let slots = vec![Slot::default(); FIRST_SLOTS + extra_slots];
-        Self { is_shared: true, slots, ..Self::default() }
+        Self { is_shared: true, slots, ..Self::own(Seeds::default()) }
     }
 
     pub fn len(&self) -> usize {
@@ -112,7 +108,11 @@ impl Table {
 
     pub fn add(&mut self, word: &[u8], count: u64) {
         self.reserve(1);
-        self.add_reserved(word, count);
+        if word.len() <= LONGEST_SHORT {
+            self.add_prepared(&[self.prepare_padded(word, count)]);
+        } else {
+            self.add_long((word, count), self.prepare_long(word));
+        }
     }
 
     /// Makes room for that many new words, if it may. Words prepared earlier must not be added
@@ -137,7 +137,9 @@ impl Table {
 
     #[cold]
     fn grow(&mut self) {
-        let size = 2 * self.slots.len();
+        // Each step touches fresh memory and moves every word, so a small table takes two at once.
+        let is_small = !self.is_shared && self.slots.len() < OWN_SLOTS[0];
+        let size = self.slots.len() * if is_small { 4 } else { 2 };
         let old = std::mem::replace(&mut self.slots, vec![Slot::default(); size]);
         (self.used, self.room) = (0, if self.is_shared { size / 4 * 3 } else { size / 2 });
         self.add_slots(&old);
@@ -153,12 +155,14 @@ impl Table {
     #[inline(always)]
     fn prepare_slot(&self, slot: Slot) -> ShortWord {
         let key = u128::from_le_bytes(slot.key);
-        let (low, high) = (key as u64 ^ self.seeds[0], (key >> 64) as u64 ^ self.seeds[1]);
+        let (low, high) = (key as u64 ^ self.seeds.0[0], (key >> 64) as u64 ^ self.seeds.0[1]);
         let product = u128::from(low) * u128::from(high);
         let hash = (product as u64 ^ (product >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         // The top bits keep slots in the same order as the table grows, so growing is sequential.
         let home = ((u128::from(hash) * self.slots.len() as u128) >> 64) as usize;
-        prefetch(&self.slots[home]);
+        // A quarter of the slots lie across two cache lines.
+        prefetch(&self.slots[home].key);
+        prefetch(&self.slots[home].count);
         ShortWord { slot, home }
     }
 
@@ -179,29 +183,21 @@ impl Table {
         }
     }
 
-    pub fn add_reserved(&mut self, word: &[u8], count: u64) {
-        if word.len() <= LONGEST_SHORT {
-            return self.add_prepared(&[self.prepare_padded(word, count)]);
-        }
-        let hash = self.long_hasher.hash_one(word) as u32;
-        if let Some(long) = self.find_long(word, hash) {
-            let sum = long.entry(&self.long_bytes).1 + count;
-            self.long_bytes[long.at..][..COUNT_SIZE].copy_from_slice(&sum.to_ne_bytes());
-        } else if self.may_grow(self.long_bytes.len(), OWN_LONG_BYTES) {
-            let long = LongWord { hash, ..LongWord::append((word, count), &mut self.long_bytes) };
-            self.long.insert_unique(spread(hash), long, |long| spread(long.hash));
-        } else {
-            self.set_aside.push_long((word, count));
+    /// The hash that `add_long` takes.
+    #[inline]
+    pub fn prepare_long(&self, word: &[u8]) -> u32 {
+        self.long.prepare(word)
+    }
+
+    pub fn add_long(&mut self, entry: Entry<'_>, hash: u32) {
+        let has_room = self.may_grow(self.long.stored_bytes(), OWN_LONG_BYTES);
+        if !self.long.add(entry, hash, has_room) {
+            self.set_aside.long.push(entry);
             self.refused += 1;
         }
     }
 
-    fn find_long(&self, word: &[u8], hash: u32) -> Option<LongWord> {
-        let is_it = |long: &LongWord| long.hash == hash && long.entry(&self.long_bytes).0 == word;
-        self.long.find(spread(hash), is_it).copied()
-    }
-
-    fn prepare_padded(&self, word: &[u8], count: u64) -> ShortWord {
+    pub fn prepare_padded(&self, word: &[u8], count: u64) -> ShortWord {
         let mut head = [0; 16];
         head[..word.len()].copy_from_slice(word);
         self.prepare(head, word.len(), count)
@@ -212,8 +208,7 @@ impl Table {
             let count = self.slots[find(&self.slots, &self.prepare_padded(word, 0))].count;
             return (count > 0).then_some(count);
         }
-        let long = self.find_long(word, self.long_hasher.hash_one(word) as u32)?;
-        Some(long.entry(&self.long_bytes).1)
+        self.long.get(word)
     }
 
     /// Places number the slots, and then the buckets of the long words.
@@ -221,22 +216,19 @@ impl Table {
     pub fn entry_at(&self, place: usize) -> Option<Entry<'_>> {
         match self.slots.get(place) {
             Some(slot) => (!slot.is_empty()).then(|| slot.entry()),
-            None => Some(self.long.get_bucket(place - self.slots.len())?.entry(&self.long_bytes)),
+            None => self.long.buckets.entry_at(place - self.slots.len()),
         }
     }
 
     pub fn prefetch(&self, place: usize) {
         match self.slots.get(place) {
             Some(slot) => prefetch(slot),
-            None => {
-                let long = self.long.get_bucket(place - self.slots.len());
-                long.into_iter().for_each(|long| prefetch(&self.long_bytes[long.at]));
-            }
+            None => self.long.buckets.prefetch(place - self.slots.len()),
         }
     }
 
     pub fn places(&self) -> usize {
-        self.slots.len() + self.long.num_buckets()
+        self.slots.len() + self.long.buckets.places()
     }
 
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
@@ -246,15 +238,13 @@ impl Table {
     pub fn into_words(self) -> Words {
         let mut short = self.slots;
         short.retain(|slot| !slot.is_empty());
-        Words { short, long: self.long.into_iter().collect(), long_bytes: self.long_bytes }
+        Words { short, long: self.long.buckets }
     }
 
     /// Leaves `words` empty.
     pub fn add_words(&mut self, words: &mut Words) {
         self.add_slots(&words.short);
-        for (word, count) in words.long.iter().map(|long| long.entry(&words.long_bytes)) {
-            self.add_reserved(word, count);
-        }
+        self.add_long_list(&words.long);
         words.clear();
     }
 
@@ -262,12 +252,28 @@ impl Table {
     pub fn merged(self, other: Self) -> Self {
         let (mut large, small) =
             if self.len() < other.len() { (other, self) } else { (self, other) };
-        large.is_shared = true;
-        large.add_slots(&small.slots);
-        for (word, count) in small.long.iter().map(|long| long.entry(&small.long_bytes)) {
-            large.add_reserved(word, count);
+        (large.is_shared, large.room) = (true, large.slots.len() / 4 * 3);
+        // With the same seeds, this is one pass over both. It fills the table from the front, so
+        // the front must not overflow even if all the words are new.
+        while large.used + small.used > large.slots.len() / 8 * 7 {
+            large.grow();
         }
+        large.add_slots(&small.slots);
+        large.add_long_list(&small.long.buckets);
         large
+    }
+
+    fn add_long_list(&mut self, list: &LongList) {
+        let mut prepared = Vec::new();
+        for start in (0..list.places()).step_by(GROUP) {
+            let group = start..list.places().min(start + GROUP);
+            group.clone().for_each(|place| list.prefetch(place));
+            let entries = group.filter_map(|place| list.entry_at(place));
+            prepared.extend(entries.map(|entry| (entry, self.prepare_long(entry.0))));
+            for (entry, hash) in prepared.drain(..) {
+                self.add_long(entry, hash);
+            }
+        }
     }
 
     fn add_slots(&mut self, slots: &[Slot]) {
@@ -290,7 +296,7 @@ impl Table {
 
 impl Words {
     pub fn is_empty(&self) -> bool {
-        self.short.is_empty() && self.long.is_empty()
+        self.short.is_empty() && self.long.places() == 0
     }
 
     /// Moves each word to the one of `hands` that `choose` names.
@@ -298,44 +304,16 @@ impl Words {
         for slot in &self.short {
             hands[choose(slot.entry().0)].short.push(*slot);
         }
-        for entry in self.long.iter().map(|long| long.entry(&self.long_bytes)) {
-            hands[choose(entry.0)].push_long(entry);
+        for entry in (0..self.long.places()).filter_map(|place| self.long.entry_at(place)) {
+            hands[choose(entry.0)].long.push(entry);
         }
         self.clear();
-    }
-
-    fn push_long(&mut self, entry: Entry<'_>) {
-        self.long.push(LongWord::append(entry, &mut self.long_bytes));
     }
 
     fn clear(&mut self) {
         self.short.clear();
         self.long.clear();
-        self.long_bytes.clear();
     }
-}
-
-impl LongWord {
-    fn append((word, count): Entry<'_>, bytes: &mut Vec<u8>) -> Self {
-        let (at, size) = (bytes.len(), COUNT_SIZE + word.len());
-        if bytes.capacity() - at < size {
-            // Doubling would leave up to half of the memory unused.
-            bytes.reserve_exact(size + at / 4);
-        }
-        bytes.extend_from_slice(&count.to_ne_bytes());
-        bytes.extend_from_slice(word);
-        Self { hash: 0, length: u32::try_from(word.len()).expect("a word is under 4 GiB"), at }
-    }
-
-    fn entry<'a>(&self, bytes: &'a [u8]) -> Entry<'a> {
-        let (count, rest) = bytes[self.at..].split_first_chunk().expect("a count is there");
-        (&rest[..self.length as usize], u64::from_ne_bytes(*count))
-    }
-}
-
-/// hashbrown uses both the top and the bottom bits of a hash.
-fn spread(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
 }
 
 impl Slot {

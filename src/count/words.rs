@@ -1,39 +1,49 @@
 //! Finds words by SIMD, and hands them to a table in groups so that its cache misses overlap.
 
+use super::letters::Letters;
 use super::table::{LONGEST_SHORT, ShortWord, Table};
 use crate::simd::{self, BLOCK, Kernel, Simd};
 
 /// Word edges gathered before a visit to the table.
 const GROUP: usize = 512;
+const MOST_WORDS: usize = (GROUP + BLOCK) / 2;
 
 /// Places are counted in 32 bits, so `text` must be under 4 GiB.
-pub fn count(text: &[u8], table: &mut Table) {
-    simd::run(CountWords { text, table });
+pub fn count_runs(text: &[u8], letters: &impl Letters, table: &mut Table) {
+    simd::run(CountRuns { text, letters, table });
 }
 
-struct CountWords<'a> {
+/// Counts words that were found in some other way. A span is a start and an end in `text`.
+pub fn count_spans(text: &[u8], spans: &[[u32; 2]], table: &mut Table) {
+    let mut prepared = Prepared::new();
+    spans.chunks(MOST_WORDS).for_each(|group| prepared.add(text, group, table));
+}
+
+struct CountRuns<'a, L> {
     text: &'a [u8],
+    letters: &'a L,
     table: &'a mut Table,
 }
 
-impl Kernel for CountWords<'_> {
+impl<L: Letters> Kernel for CountRuns<'_, L> {
     type Output = ();
 
     #[inline(always)]
     fn run(self, simd: impl Simd) {
-        let Self { text, table } = self;
-        let (whole, last) = simd::blocks(text, b' ');
+        let Self { text, letters, table } = self;
+        let (whole, last) = simd::blocks(text, 0);
         // Edges alternate: a word's start, then its end.
         let (mut edges, mut count) = ([0; GROUP + BLOCK], 0);
-        let mut shorts = [ShortWord::default(); (GROUP + BLOCK) / 2];
-        let mut in_word = 0;
+        let mut prepared = Prepared::new();
+        let (mut in_word, mut overhang) = (0, 0);
         for number in 0..=whole.len() {
-            let block = whole.get(number).unwrap_or(&last);
-            let letters = !(simd.equal(block, b' ')
-                | simd.equal(block, b'\n')
-                | simd.equal(block, b'\r')
-                | simd.equal(block, b'\t')
-                | simd.equal(block, b'\x0c'));
+            let (block, in_text) = match whole.get(number) {
+                Some(block) => (block, u64::MAX),
+                None => (&last, (1 << (text.len() % BLOCK)) - 1),
+            };
+            let mask = letters.mask(simd, block, &text[number * BLOCK..]);
+            let letters = (mask as u64 | overhang) & in_text;
+            overhang = (mask >> BLOCK) as u64;
             let room = edges[count..].first_chunk_mut().expect("a block's worth is free");
             count += simd::write_positions(
                 letters ^ (letters << 1 | in_word),
@@ -42,7 +52,7 @@ impl Kernel for CountWords<'_> {
             );
             in_word = letters >> 63;
             if count >= GROUP || number == whole.len() {
-                add_words(text, edges[..count].as_chunks().0, &mut shorts, table);
+                prepared.add(text, edges[..count].as_chunks().0, table);
                 edges[0] = edges[count.saturating_sub(1)];
                 count %= 2;
             }
@@ -50,19 +60,38 @@ impl Kernel for CountWords<'_> {
     }
 }
 
-#[inline(always)]
-fn add_words(text: &[u8], words: &[[u32; 2]], shorts: &mut [ShortWord], table: &mut Table) {
-    table.reserve(words.len());
-    let mut count = 0;
-    for &[start, end] in words {
-        let (start, length) = (start as usize, (end - start) as usize);
-        match text.get(start..start + 16) {
-            Some(head) if length <= LONGEST_SHORT => {
-                shorts[count] = table.prepare(head.try_into().expect("16 bytes"), length, 1);
-                count += 1;
+/// Room for one group of words, whose places in the table are on their way into the cache.
+struct Prepared {
+    short: [ShortWord; MOST_WORDS],
+    /// Each one's span and hash.
+    long: Vec<([u32; 2], u32)>,
+}
+
+impl Prepared {
+    fn new() -> Self {
+        Self { short: [ShortWord::default(); MOST_WORDS], long: Vec::new() }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, text: &[u8], spans: &[[u32; 2]], table: &mut Table) {
+        let word = |[start, end]: [u32; 2]| &text[start as usize..end as usize];
+        table.reserve(spans.len());
+        let mut count = 0;
+        for &span @ [start, end] in spans {
+            let (start, length) = (start as usize, (end - start) as usize);
+            if length > LONGEST_SHORT {
+                self.long.push((span, table.prepare_long(word(span))));
+                continue;
             }
-            _ => table.add_reserved(&text[start..][..length], 1),
+            self.short[count] = match text.get(start..start + 16) {
+                Some(head) => table.prepare(head.try_into().expect("16 bytes"), length, 1),
+                None => table.prepare_padded(word(span), 1),
+            };
+            count += 1;
+        }
+        table.add_prepared(&self.short[..count]);
+        for (span, hash) in self.long.drain(..) {
+            table.add_long((word(span), 1), hash);
         }
     }
-    table.add_prepared(&shorts[..count]);
 }

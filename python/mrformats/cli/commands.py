@@ -41,7 +41,12 @@ def wordcount(arguments: Arguments) -> None:
         output = TextOutputFormat.from_conf(folder, keys, **options)
     reducers = arguments.get("reducers", from_keys(JobOptions, keys).get("reducers", 1))
     counts = word_count(
-        _input(arguments), output, reducers=reducers, progress=_shows_progress(arguments)
+        _input(arguments),
+        output,
+        reducers=reducers,
+        lowercase="lowercase" in arguments,
+        pattern=arguments.get("pattern"),
+        progress=_shows_progress(arguments),
     )
     if output is None and counts is not None:
         for word, times in counts.most_common(top):

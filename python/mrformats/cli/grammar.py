@@ -86,6 +86,8 @@ def _command_parser(command: str) -> _Parser:
     add("inputs", metavar="INPUT", nargs=1 if is_job else "+", help=kinds)
     if is_job:
         add("output", metavar="OUTPUT", nargs="?", help="a folder to create")
+        add("--lowercase", action="store_true", help="turn the text to lower case first")
+        add("--pattern", metavar="REGEX", help="each match is a word (default: split at spaces)")
         add("--top", type=int, metavar="N", help="words to show (default: 20)")
         add("--reducers", type=int, metavar="N", help="parts to write (default: 1)")
         add("--output-compression", metavar="CODEC", help="compress the parts")
