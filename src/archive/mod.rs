@@ -21,7 +21,7 @@ use crate::codec::Codec;
 use crate::error::{Error, ErrorKind, InFile, Result};
 use crate::parallel::{Ordered, Workers};
 use crate::storage::{
-    FileInfo, FileKind, Member, Packing, Storage, Subfolders, list_inputs, partitions,
+    FileInfo, FileKind, Member, Packing, Storage, Subfolders, list_inputs, listed_apart, partitions,
 };
 
 #[derive(Clone, Copy)]
@@ -79,6 +79,12 @@ impl Lister {
             files => return self.expand(files?),
         };
         match typed {
+            [one]
+                if inside_archive(one).is_some()
+                    && let Some(each) = listed_apart(one) =>
+            {
+                self.list(&each)
+            }
             [one] if let Some((archive, only)) = inside_archive(one) => {
                 let lister = Self { only: Some(only.into()), ..self.clone() };
                 let mut archives = listed(&[archive.into()])?;

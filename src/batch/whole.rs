@@ -45,7 +45,9 @@ impl Parser for WholeFile {
 
     fn parse(&self, bytes: Bytes, offset: u64, depth: Depth) -> Parsed {
         let mut spans = all_of(&bytes);
-        spans.starts[0] = self.text.mark_length(&bytes, offset) as u32;
+        if self.text.text_type() == DataType::Utf8 {
+            spans.starts[0] = self.text.mark_length(&bytes, offset) as u32;
+        }
         let Screened { lines, starts, skipped, fault } =
             self.text.decode(bytes, offset, (spans, false), depth);
         let path = Column::Strings(self.path.clone()).slice(&(0..starts.len()));

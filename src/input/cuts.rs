@@ -46,6 +46,8 @@ impl Spec {
         let has_no_bad_records = match &self.layout {
             Layout::Fixed(_) => true,
             Layout::Sequence(_) => false,
+            // A quote that is never closed ends its file.
+            Layout::Csv(csv) if csv.quote.is_some() => false,
             Layout::Text(text) if matches!(text.encoding, Encoding::Bytes) => true,
             _ => self.limits.skip_bad_records,
         };

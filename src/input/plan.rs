@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Input;
 use super::cuts::CutPolicy;
 use crate::archive;
+use crate::batch::Layout;
 use crate::codec::checkpoints::FileCheckpoints;
 use crate::error::{Error, ErrorKind, Result};
 use crate::parallel::interrupt;
@@ -71,7 +72,8 @@ impl Input {
             Planner::Combine { min_per_node } => {
                 let max = max.or(block).unwrap_or(DEFAULT_BLOCK_SIZE);
                 let chunks = self.cut_segments(|_| max, split::combine_chunks)?;
-                Ok(split::combine_pack(chunks, max, min_per_node))
+                let is_whole = matches!(self.spec.layout, Layout::Whole(_));
+                Ok(split::combine_pack(chunks, max, min_per_node, is_whole))
             }
             Planner::Files => {
                 let min = min.max(self.spec.layout.access().least_split);

@@ -10,12 +10,18 @@ pub fn combine_chunks(length: u64, max_size: u64) -> impl Iterator<Item = u64> {
     })
 }
 
-/// Packs chunks in order, closing a split once it reaches `max_size`. Empty files go last.
-pub fn combine_pack(chunks: Vec<Segment>, max_size: u64, min_per_node: u64) -> Vec<Vec<Segment>> {
+/// Packs chunks in order, closing a split once it reaches `max_size`. Empty files go last, as
+/// in Hadoop, unless they `hold_records`.
+pub fn combine_pack(
+    chunks: Vec<Segment>,
+    max_size: u64,
+    min_per_node: u64,
+    hold_records: bool,
+) -> Vec<Vec<Segment>> {
     let (mut splits, mut open, mut size) = (Vec::new(), Vec::new(), 0);
     let mut last = Vec::new();
     let mut close = |open: &mut Vec<Segment>| {
-        last.extend(open.extract_if(.., |chunk| chunk.file.size == 0));
+        last.extend(open.extract_if(.., |chunk| chunk.file.size == 0 && !hold_records));
         std::mem::take(open)
     };
     for chunk in chunks {

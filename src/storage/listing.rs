@@ -31,7 +31,9 @@ pub struct Subfolders {
 impl Subfolders {
     /// Whether a pattern's `step` can see this name.
     pub fn shows(&self, name: &[u8], step: &str) -> bool {
-        if self.hidden { ends_well(name, step) } else { is_visible(name, step) }
+        let is_staging = name.starts_with(b".")
+            && memchr::memmem::find(name, overwrites::STAGING.as_bytes()).is_some();
+        if self.hidden { ends_well(name, step) && !is_staging } else { is_visible(name, step) }
     }
 }
 
@@ -48,6 +50,16 @@ pub fn list_inputs(
         Listing { storage, subfolders, outputs }.add_each(typed, &mut files)?;
         Ok(files)
     })
+}
+
+/// The paths of a comma list or of a range of numbers, if `typed` is one.
+pub fn listed_apart(typed: &OsStr) -> Option<Vec<OsString>> {
+    let text = typed.to_str()?;
+    match &glob::split_commas(text)[..] {
+        [_] if !glob::has_number_range(text) => None,
+        [_] => Some(glob::expand_braces(text).ok()?.into_iter().map(Into::into).collect()),
+        items => Some(items.iter().map(Into::into).collect()),
+    }
 }
 
 type Files = Vec<FileInfo>;

@@ -24,7 +24,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use listing::{Subfolders, is_visible, list_inputs};
+pub use listing::{Subfolders, is_visible, list_inputs, listed_apart};
 pub use local::{LocalStore, open_pipe};
 pub use local_file::LocalFile;
 pub use member::{Member, Packing};

@@ -17,9 +17,9 @@ const PENDING: &str = "_pending";
 /// With no `_SUCCESS` beside `_pending`, this says that the parts of two jobs may be mixed.
 const JOURNAL: &str = "_pending/journal";
 /// Where folders are real, a job on `NAME` works in the sibling `.NAME.HASH.job-ID`.
-const STAGING: &str = ".job-";
+pub const STAGING: &str = ".job-";
 /// A staging folder's name holds this many characters of its output's.
-const STAGING_NAME_LENGTH: usize = 32;
+pub const STAGING_NAME_LENGTH: usize = 32;
 /// Where in its staging folder a job keeps the old output, between its two renames.
 const DISPLACED: &str = "displaced";
 /// An object store lists this many names in one reply, with room to spare.

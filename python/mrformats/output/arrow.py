@@ -20,6 +20,9 @@ def arrow_stream(records: Any) -> Any:
         # Arrow would put an index last, or leave it out, depending on its values.
         named = [name for name in records.index.names if name not in (None, *records.columns)]
         return (records.reset_index(named) if named else records).reset_index(drop=True)
+    if is_instance(records, "polars", "DataFrame"):
+        for name in (name for name, kind in records.schema.items() if kind.is_object()):
+            raise TypeError(f"column {name!r} holds Python objects, which Arrow gives as addresses")
     if isinstance(records, HasSource | RecordReader):
         return None
     if hasattr(records, "__arrow_c_stream__"):

@@ -122,6 +122,7 @@ class OwnFolders:
             with suppress(PermissionError):
                 if read_whole(f"{above}/{SUCCESS}", storage_options) is not None:
                     values = passed.copy()
+                    _refuse_unescaped(output, output.removeprefix(above))
 
     def row(self, row: Mapping[Any, Any]) -> dict[Any, Any]:
         rest = dict(row)
@@ -151,6 +152,13 @@ class OwnFolders:
             f"{self._output}: field {field!r} holds {value!r:.80}, "
             f"but the folder is for {self.values[field]!r}"
         )
+
+
+def _refuse_unescaped(output: str, folders: str) -> None:
+    """`at=10:00` would be a second folder for the rows of `at=10%3A00`."""
+    for field, _, text in (name.partition("=") for name in folders.split("/")):
+        if "%" not in text and text != _NULL and _escaped_value(text) != text:
+            raise ValueError(f"{output}: that partition's folder is {_folder(field, text)!r}")
 
 
 def _no_rows(schema: Any) -> Any:

@@ -3,7 +3,8 @@
 import dataclasses
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
+from itertools import chain, starmap
+from numbers import Integral
 from typing import Any
 
 from .._native import RecordReader as NativeReader
@@ -11,9 +12,8 @@ from .._optional import is_instance
 from ..source.custom import CustomSource
 from ..source.files import FileSource
 from ..source.index import RecordIndex
-from ..source.protocol import KEY_VALUE, HasSource, Source, source_of
+from ..source.protocol import KEY_VALUE, HasSource, RecordReader, Source, source_of
 from ..source.reader import PartsReader
-from ..source.row_tables import path_name
 from .arrow import arrow_stream
 from .base import RecordWriter
 from .partitions import OwnFolders, Partitions
@@ -67,17 +67,31 @@ def rows_of(source: Source, records: Iterable[Any]) -> Iterable[Any]:
     """Some of a source's records, less what only says where in a file they were."""
     has_paths = source.columns[0] == "path" and len(source.columns) == 3
     if not source.has_rows:
-        return (_with_path(path, pair) for path, *pair in records) if has_paths else records
+        return (_led_by("path", path, pair) for path, *pair in records) if has_paths else records
     keeps_keys = is_custom(source)
 
     def record_of(key: Any, value: Any) -> Any:
-        if (fields := fields_of(value)) is not None:
+        if isinstance(key, Integral) and (fields := fields_of(value)) is not None:
             return fields
         return (key, value) if keeps_keys else _Document(value)
 
     if has_paths:
-        return (_with_path(path, record_of(key, row)) for path, key, row in records)
+        name = source.schema().names[0] if source.is_portable() else "path"
+        return (_led_by(name, path, record_of(key, row)) for path, key, row in records)
+    if keeps_keys:
+        return starmap(record_of, records)
     return (row if type(row) is dict else record_of(key, row) for key, row in records)
+
+
+def source_behind(records: Any) -> Source | None:
+    """The source of a format, an index or a reader."""
+    if isinstance(records, HasSource):
+        return source_of(records)
+    if isinstance(records, RecordIndex):
+        return records._source
+    if isinstance(records, NativeReader):
+        return FileSource(records._files)
+    return records._origin.source if isinstance(records, PartsReader) else None
 
 
 def is_custom(source: Source) -> bool:
@@ -85,9 +99,10 @@ def is_custom(source: Source) -> bool:
     return isinstance(source, CustomSource) or any(map(is_custom, source.parents))
 
 
-def _with_path(path: str, record: Any) -> dict[Any, Any]:
-    fields = as_row(record)
-    return {path_name(list(fields)): path, **fields}
+def _led_by(name: str, path: str, record: Any) -> dict[Any, Any]:
+    if name in (fields := as_row(record)):
+        raise ValueError(f"{path}: a row has a field {name!r}, which the first rows left for paths")
+    return {name: path, **fields}
 
 
 class RowWriter(RecordWriter):
@@ -123,18 +138,12 @@ class RowWriter(RecordWriter):
     def write_all(self, records: Any) -> None:
         if (stream := arrow_stream(records)) is not None:
             self._write_stream(stream)
-        elif self._named:
+        elif self._named or (source := source_behind(records)) is None:
             self._write_records(records)
-        elif isinstance(records, HasSource):
-            self._write_source(source_of(records))
-        elif isinstance(records, RecordIndex):
-            self._write_source(records._source)
-        elif isinstance(records, NativeReader):
-            self._write_reader(FileSource(records._files), records)
-        elif isinstance(records, PartsReader):
-            self._write_reader(records._origin.source, records)
+        elif isinstance(records, RecordReader):
+            self._write_reader(source, records)
         else:
-            self._write_records(records)
+            self._write_source(source)
 
     def _write_source(self, source: Source) -> None:
         with source.reader() as reader:

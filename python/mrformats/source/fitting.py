@@ -136,12 +136,22 @@ def _converted(array: Any, kind: Any, rules: Rules) -> Any:
         return _converted(array, kind.value_type, rules).dictionary_encode().cast(kind)
     if not may_move(found, kind, rules):
         raise MisfitError(f"it holds {found}, where the schema has {kind}")
+    if (family(found), family(kind)) == ("text", "floating"):
+        return _scalars(array.cast(pa.float64()), kind, rules)
+    if (family(found), family(kind)) == ("text", "integer") and _has_hex(array):
+        raise MisfitError("it holds text that is not a decimal number")
     if family(found) in ("text", "bytes"):
         return array.cast(kind)
     if types.is_struct(kind):
         arrays = _fields(named(found, array.flatten()), kind, len(array), rules, array.null_count)
         return pa.StructArray.from_arrays(arrays, fields=list(kind), mask=array.is_null())
     return _lists(array, kind, rules) if family(kind) == "list" else _scalars(array, kind, rules)
+
+
+def _has_hex(texts: Any) -> bool:
+    """Arrow reads `0xFF` as a number, and wraps it round."""
+    found = pc.match_substring(texts.cast(pa.large_string()), "x", ignore_case=True)
+    return bool(pc.any(found).as_py())
 
 
 def _from_dictionary(array: Any, kind: Any, rules: Rules) -> Any:

@@ -43,6 +43,9 @@ def with_leaves(kind: Any, change: Callable[[Any], Any]) -> Any:
 
 def to_python(values: Any, kind: Any) -> list[Any]:
     """A map is a dict, unless its keys are nested and so cannot be a dict's."""
+    if holds(kind, pa.time64("ns").equals):  # `time` would drop nanoseconds, and a cast raises.
+        coarse = with_leaves(kind, lambda it: pa.time64("us") if it == pa.time64("ns") else it)
+        values = values.cast(pa.schema(coarse) if hasattr(values, "schema") else coarse)
     as_dicts = holds(kind, pa.types.is_map) and not holds(kind, _has_nested_keys)
     try:
         found: list[Any] = values.to_pylist(maps_as_pydicts="strict" if as_dicts else None)

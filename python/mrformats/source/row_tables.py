@@ -1,6 +1,7 @@
 """The Arrow form of rows: their own fields, after a column of paths if they have paths."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 from . import tables
@@ -28,7 +29,9 @@ def path_name(fields: Sequence[str]) -> str:
 def table_of(records: Sequence[Any], columns: Sequence[str]) -> Any:
     """From Python objects. Records that a subclass has made into something else keep their keys."""
     table = tables.table_of(records, columns)
-    if not all(isinstance(record[-1], Mapping) for record in records):
+    if not all(
+        isinstance(it[-1], Mapping) and isinstance(it[-2], Integral | None) for it in records
+    ):
         return table
     _check_unmixed([record[-1] for record in records], table["row"].type, "")
     rows = pa.Table.from_struct_array(table["row"])

@@ -133,7 +133,7 @@ impl Kernel for Parse<'_> {
             shapes: &mut draft.shapes,
             text: Unescaped { buffer, length: 0, escaped_bits: 0, has_lone_surrogate: false },
             wanted,
-            keeps_digits: parser.selection.keeps_digits(),
+            digits: parser.selection.kept_digits(),
             outer: Vec::new(),
         };
         let are_items = parser.documents.as_ref().is_some_and(|documents| documents.are_items);

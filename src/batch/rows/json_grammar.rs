@@ -19,6 +19,16 @@ pub(super) enum Wanted<'a> {
     Keys(&'a [String]),
 }
 
+/// Which fractions are given as they were written, and not as floats.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum KeptDigits {
+    #[default]
+    None,
+    /// Those that a float may not tell from a whole number.
+    Long,
+    All,
+}
+
 /// A list or an object that is open.
 #[derive(Clone, Copy)]
 pub(super) struct Open {
@@ -35,8 +45,7 @@ pub(super) struct Grammar<'a> {
     pub shapes: &'a mut Shapes,
     pub text: Unescaped<'a>,
     pub wanted: Wanted<'a>,
-    /// Give fractions as they were written, and not as floats.
-    pub keeps_digits: bool,
+    pub digits: KeptDigits,
     pub outer: Vec<Open>,
 }
 
@@ -233,7 +242,7 @@ impl Grammar<'_> {
         }
         let token = if is_integer && count <= 18 {
             Token::Integer(if is_negative { -(mantissa as i64) } else { mantissa as i64 })
-        } else if count <= 15 && !has_exponent && !self.keeps_digits {
+        } else if count <= 15 && !has_exponent && self.digits != KeptDigits::All {
             // Both are exact as floats, so their quotient is correctly rounded.
             let size = mantissa as i64 as f64 / POWERS_OF_TEN[places];
             Token::Float(if is_negative { -size } else { size })
@@ -248,7 +257,9 @@ impl Grammar<'_> {
         let text = str::from_utf8(written).unwrap_or_default();
         let parsed = match is_integer {
             true => text.parse().ok().map(Token::Integer),
-            false => text.parse().ok().filter(|_| !self.keeps_digits).map(Token::Float),
+            false => {
+                text.parse().ok().filter(|_| self.digits == KeptDigits::None).map(Token::Float)
+            }
         };
         parsed.unwrap_or_else(|| {
             let range = self.text.length..self.text.length + written.len();

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field as ArrowField, FieldRef, Fields};
 use foldhash::fast::RandomState;
 
+use super::json_grammar::KeptDigits;
 use super::print::print;
 use super::tape::{Draft, bad_record};
 use super::{ABSENT, NAMES, Shape, Token, after, members, scalar};
@@ -51,7 +52,7 @@ pub struct Selection {
     keys: Vec<String>,
     objects: usize,
     zones: Vec<Arc<str>>,
-    keeps_digits: bool,
+    kept_digits: KeptDigits,
     uses_partitions: bool,
 }
 
@@ -149,7 +150,12 @@ impl Selection {
                 )));
             }
         };
-        self.keeps_digits |= matches!(want, Want::Json) || scalar::decimal_parts(kind).is_some();
+        self.kept_digits = self.kept_digits.max(match want {
+            Want::Json => KeptDigits::All,
+            _ if scalar::decimal_parts(kind).is_some() => KeptDigits::All,
+            _ if kind.is_integer() => KeptDigits::Long,
+            _ => KeptDigits::None,
+        });
         let (name, is_nullable) = (field.name().clone(), field.is_nullable());
         Ok(Member { name, want, is_nullable, kind: kind.clone() })
     }
@@ -202,8 +208,8 @@ impl FileSelection {
         self.all.row.as_ref().map(|_| &self.all.keys[..])
     }
 
-    pub fn keeps_digits(&self) -> bool {
-        self.all.keeps_digits
+    pub fn kept_digits(&self) -> KeptDigits {
+        self.all.kept_digits
     }
 
     /// Fails unless a file with this header has all the `columns`, and suits the schema.

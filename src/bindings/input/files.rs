@@ -73,7 +73,10 @@ impl Files {
         let files = released(paths.py(), || {
             // Parquet is read from its end, so not from archives.
             match kind {
-                Kind::Parquet => list_inputs(&spec.storage, &typed, subfolders),
+                Kind::Parquet => list_inputs(&spec.storage, &typed, subfolders).map(|mut files| {
+                    files.retain(|file| file.name() != "_SUCCESS");
+                    files
+                }),
                 _ => spec.list(&typed, subfolders),
             }
         })?;

@@ -10,6 +10,7 @@ from typing import Any
 
 from ...output.arrow import arrow_batches, arrow_stream
 from ...output.base import RecordWriter
+from ...output.rows import as_row, rows_of, source_behind
 from ...source.chunks import chunked
 from .client import Table
 from .forks import keep_in_children
@@ -61,6 +62,8 @@ class RowWriter(RecordWriter):
                 for batch in arrow_batches(stream):
                     self._write_batch(batch)
             else:
+                if (source := source_behind(records)) and source.has_rows:
+                    records = map(as_row, rows_of(source, records))
                 self._write_records(map(self._snapshot, records))
 
     def close(self) -> None:

@@ -28,7 +28,7 @@ class Skipped:
             warnings.warn(f"skipping bad records, first in {error}", stacklevel=1)
         self.count += 1
 
-    def file(self, error: CorruptInputError) -> None:
+    def file(self, error: CorruptInputError | DecodeError) -> None:
         if self._warns:
             warnings.warn(f"skipping the rest of a bad file, {error}", stacklevel=1)
 
@@ -75,7 +75,7 @@ class Decoder:
         try:
             with self.open(split) as file:
                 yield from self.batches(file, split, rows_of(file), skipped)
-        except CorruptInputError as error:
+        except (CorruptInputError, DecodeError) as error:
             if not self.skips_files:
                 raise
             skipped.file(error)
