@@ -12,7 +12,7 @@
 See `Run` for the rest: memory, other bounds, scratch folders and servers.
 """
 
-from .cells import Peer, Run, SelfTimed, Skip, cell, last
+from .cells import Peer, Run, SelfTimed, Skip, cell, last, need
 from .data import GB, KB, MB, MiB
 
-__all__ = ["GB", "KB", "MB", "MiB", "Peer", "Run", "SelfTimed", "Skip", "cell", "last"]
+__all__ = ["GB", "KB", "MB", "MiB", "Peer", "Run", "SelfTimed", "Skip", "cell", "last", "need"]

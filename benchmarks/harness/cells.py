@@ -1,20 +1,23 @@
 """Cells, and how they are measured."""
 
 import gc
+import importlib.util
 import itertools
 import math
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+lazy import psutil
+
 from .data import MiB
-from .report import Bound, Race
+from .report import Bound, NotRun, Race
 
 CELLS = {}
 _TOO_SLOW_TO_REPEAT = 3.0  # seconds
@@ -47,6 +50,13 @@ class Peer:
     call: Callable[[], Any]
     at_least: float | None = 1.0  # how many times faster we must be; None only reports
     digest: Callable[[Any], Any] | None = None  # in place of the race's, for this peer's result
+    needs: tuple[str, ...] = ()  # modules without which the race goes on without this peer
+
+
+def need(*modules):
+    """Skip the cell unless these are installed. Some peers have no build for the newest Python."""
+    if missing := [name for name in modules if importlib.util.find_spec(name) is None]:
+        raise Skip(f"not installed: {', '.join(missing)}")
 
 
 def cell(name, /, **axes):
@@ -99,6 +109,9 @@ class Run:
         Every call must return the same result, after `digest(result)` if that is given. Neither
         `digest` nor `before()`, which precedes each call, is timed. `size` is the bytes handled.
         """
+        peers = [peer for peer in peers if self._can_run(peer)]
+        if not peers:
+            return
         calls = [ours, *(peer.call for peer in peers)]
         digests = [digest, *(peer.digest or digest for peer in peers)]
         seconds, results = self._best(calls, digests, before, rounds)
@@ -125,6 +138,29 @@ class Run:
         output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
         return int(output.split()[-1]) / MiB
 
+    def peak_memory_of_any_process(self, code, *arguments):
+        """As `peak_memory`, for whichever took most of the interpreter and those that it starts."""
+        if sys.platform != "linux":
+            raise Skip("a worker's peak is read from Linux's /proc")
+        command = [sys.executable, "-c", f"{code}\n{_PRINT_PEAK}", *map(str, arguments)]
+        peak = 0
+        with psutil.Popen(command, stdout=subprocess.PIPE) as driver:
+            while driver.poll() is None:
+                with suppress(psutil.NoSuchProcess):
+                    peak = max([peak, *map(_peak_so_far, driver.children(recursive=True))])
+                time.sleep(0.05)
+            if driver.returncode:
+                raise subprocess.CalledProcessError(driver.returncode, command)
+            return max(peak, int(driver.stdout.read().split()[-1])) / MiB
+
+    def _can_run(self, peer):
+        try:
+            need(*peer.needs)
+        except Skip as reason:
+            self.rows.append(NotRun(self.name, f"against {peer.name}; {reason}", passed=True))
+            return False
+        return True
+
     def _best(self, calls, digests, before, rounds):
         best, results = [math.inf] * len(calls), [None] * len(calls)
         for turn in range(rounds or self.rounds):
@@ -140,6 +176,14 @@ class Run:
                     results[i] = digests[i](result) if digests[i] else result
                 del result
         return best, results
+
+
+def _peak_so_far(process):
+    """In bytes, or 0 for a process that has ended."""
+    with suppress(OSError, IndexError):
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+    return 0
 
 
 def _time(call, loops):

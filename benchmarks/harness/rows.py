@@ -28,7 +28,7 @@ def _pieces(kind, chance, mean):
         start = end if end < len(text) else 0
 
 
-def _words():
+def words():
     return [word for word in data.seed("english")[: 2 * MB].decode().split() if word.isalpha()]
 
 
@@ -37,7 +37,7 @@ def _moment(number):
     return f"{datetime(2027, 1, 4) + timedelta(seconds=number):%d %b %Y %H:%M:%S}"
 
 
-def _docs(chance):
+def docs(chance):
     for number, text in enumerate(_pieces("english", chance, 1900)):
         if number % 4 == 0:
             text = text.replace("'", "\N{RIGHT SINGLE QUOTATION MARK}", 3).replace("--", "—", 3)
@@ -50,9 +50,9 @@ def _escaped(chance):
 
 
 def _events(chance):
-    words = _words()
+    vocabulary = words()
     for number in itertools.count():
-        query = " ".join(chance.choices(words, k=2))
+        query = " ".join(chance.choices(vocabulary, k=2))
         yield {
             "id": number,
             "time": _moment(number),
@@ -61,15 +61,15 @@ def _events(chance):
             "query": f'"{query}"' if number % 10 == 0 else query,
             "price": chance.randrange(10**5) / 100,
             "mobile": chance.random() < 0.6,
-            "referrer": f"/{chance.choice(words)}" if number % 3 else None,
+            "referrer": f"/{chance.choice(vocabulary)}" if number % 3 else None,
             "place": {"city": chance.choice(_CITIES), "zone": chance.randrange(100)},
-            "tags": chance.choices(words, k=chance.randrange(5)),
+            "tags": chance.choices(vocabulary, k=chance.randrange(5)),
         }
 
 
 def json_lines(kind, size):
     def make(path):
-        rows = {"docs": _docs, "escaped": _escaped, "events": _events}[kind](random.Random(0))
+        rows = {"docs": docs, "escaped": _escaped, "events": _events}[kind](random.Random(0))
         encode = json.JSONEncoder(ensure_ascii=kind == "escaped").encode
         with path.open("wb") as file:
             while file.tell() < size:
@@ -82,7 +82,7 @@ def orders(size):
     """A CSV of nine columns. A fifth of its notes are quoted, and some hold quotes or line ends."""
 
     def make(path):
-        chance, words, written = random.Random(0), _words(), 0
+        chance, vocabulary, written = random.Random(0), words(), 0
         notes = ["{} {} {}"] * 40 + ["{}, {} {}"] * 8 + ['{} "{}" {}', "{} {}\n{}"]
         with path.open("w", encoding="utf-8", newline="") as file:
             write = csv.writer(file, lineterminator="\n").writerow
@@ -93,7 +93,7 @@ def orders(size):
                 who = f"u{chance.randrange(10**6)}", chance.choice(_ACTIONS)
                 where = chance.choice(_CITIES), f"{chance.randrange(10**5):05}"
                 what = chance.randrange(1, 20), chance.randrange(10**5) / 100
-                note = chance.choice(notes).format(*chance.choices(words, k=3))
+                note = chance.choice(notes).format(*chance.choices(vocabulary, k=3))
                 written += write([number, _moment(number), *who, *where, *what, note])
 
     return data.cached(f"orders-{size}.csv", make)

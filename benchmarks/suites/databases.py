@@ -7,6 +7,7 @@ import pandas as pd
 import psycopg
 import pyarrow as pa
 import sqlalchemy as sa
+lazy import connectorx
 
 import mrformats as mr
 from harness import Peer, Skip, cell
@@ -52,8 +53,6 @@ def orders(url, rows):
 
 @cell("to-arrow")
 def to_arrow(run):
-    import connectorx
-
     url, parts = run.shared(server), os.cpu_count()
     table = orders(url, run.scaled(ROWS))
     query, engine = f"SELECT * FROM {table}", sa.create_engine(url, poolclass=sa.NullPool)
@@ -65,7 +64,12 @@ def to_arrow(run):
 
     run.race(
         lambda: mr.DBInputFormat(url, table=table, num_splits=parts).to_arrow(),
-        Peer("connectorx", lambda: connectorx.read_sql(url, query, **same_parts), 1),
+        Peer(
+            "connectorx",
+            lambda: connectorx.read_sql(url, query, **same_parts),
+            1,
+            needs=("connectorx",),
+        ),
         Peer("pandas.read_sql", lambda: pd.read_sql(query, engine), 3),
         digest=totals,
     )

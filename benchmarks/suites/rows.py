@@ -6,13 +6,13 @@ import shutil
 from collections import deque
 
 import duckdb
-import orjson
 import polars as pl
 import pyarrow.json
 import pyarrow.parquet
+lazy import orjson
 
 import mrformats as mr
-from harness import GB, KB, Peer, cell, data, last, rows
+from harness import GB, KB, Peer, cell, data, last, need, rows
 
 from ._peers import check_start
 
@@ -78,6 +78,7 @@ def json_one_field(run, kind):
 
 @cell("json-iterate/{kind}", kind=rows.SIZES)
 def json_iterate(run, kind):
+    need("orjson")
     path = json_lines(run, kind)
     check_start(values(mr.JsonInputFormat(path)), with_orjson(path))
 
@@ -132,6 +133,7 @@ def json_write_dicts(run, kind):
         for row in dicts:
             file.write(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE))
 
+    need("orjson")
     path = json_lines(run, kind)
     dicts = list(with_orjson(path))
     race_to_write(run, dicts, Peer("orjson.dumps", loop, 1.5), path.stat().st_size)

@@ -1,6 +1,5 @@
 """The main job: lines, counts and word counts, on four kinds of text."""
 
-import duckdb
 import polars as pl
 from isal import igzip_threaded
 
@@ -8,6 +7,7 @@ import mrformats as mr
 from harness import GB, KB, MB, Peer, cell, data, last
 
 from ._peers import check_start, last_line, offsets_and_lines
+from ._words import race_to_count_words
 
 SIZE = 250 * MB
 # For each kind of text: the target against a generator, and against the bare loop.
@@ -84,32 +84,7 @@ def count(run, kind):
 
 @cell("word-count/{kind}", kind=("short", "english"))
 def word_count(run, kind):
-    """The peers cut only at spaces, which is all that these texts need."""
-    path = data.text(kind, run.scaled(SIZE))
-
-    def with_polars():
-        words = pl.scan_lines(path).select(word=pl.first().str.split(" ")).explode("word")
-        return words.filter(pl.col("word") != "").group_by("word").len().collect(engine="streaming")
-
-    def with_duckdb():
-        lines = "read_csv($path, columns={'line': 'TEXT'}, auto_detect=false, delim=$none,"
-        lines += " quote='', escape='', header=false)"
-        words = f"SELECT unnest(string_split(line, ' ')) AS word FROM {lines}"
-        query = f"SELECT word, count(*) FROM ({words}) WHERE word <> '' GROUP BY word"
-        with duckdb.connect() as database:
-            database.execute("SET enable_progress_bar = false")
-            return database.sql(query, params={"path": str(path), "none": "\x01"}).pl()
-
-    def as_dict(frame):
-        return dict(frame.iter_rows())
-
-    run.race(
-        lambda: mr.word_count(path),
-        Peer("Polars", with_polars, 5, as_dict),
-        Peer("DuckDB", with_duckdb, 5, as_dict),
-        digest=lambda counts: dict(counts.items()),
-        size=path.stat().st_size,
-    )
+    race_to_count_words(run, data.text(kind, run.scaled(SIZE)), 5)
 
 
 @cell("memory")
