@@ -20,17 +20,28 @@ class OutputFormat(Output):
     """
 
     def write(
-        self, records: Any, *, parts: int | None = None, **options: Unpack[ActionOptions]
+        self,
+        records: Any,
+        *,
+        parts: int | None = None,
+        resume: bool = False,
+        **options: Unpack[ActionOptions],
     ) -> None:
         """Run a whole job: all the records appear, or none do.
 
         `records` is a format, an iterable, an Arrow stream (such as a pyarrow, Polars or pandas
         table), or an RDD, a Spark DataFrame or a Dask Bag, whose partitions are written where they
-        are. A format is written in `parts` tasks, with the options of any action.
+        are. A format is written in `parts` tasks, with the options of any action. With `resume`,
+        the tasks that finish outlive a failure, and the same call then does only the rest.
         """
+        if not isinstance(resume, bool):
+            raise TypeError(f"resume must be True or False, not {resume!r}")
         source = source_of(records) if isinstance(records, HasSource) else None
-        if source and (actions.runs_as_tasks(source, options) or parts is not None):
-            return writing.write(self, source, options, parts)
+        if source and (actions.runs_as_tasks(source, options) or parts is not None or resume):
+            return writing.write(self, source, options, parts, resume)
+        if resume:
+            cause = f"a {type(records).__name__} cannot be told to be unchanged"
+            raise TypeError(f"resume=True needs a format, such as TextInputFormat(path): {cause}")
         if not source and (parts is not None or options.keys() - {"progress"}):
             raise TypeError("only a format can be cut into tasks, so leave out those options")
         if isinstance(records, str | bytes | Mapping):

@@ -1,21 +1,28 @@
 """The formats that write a folder of part files."""
 
+import copy
 import operator
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, BinaryIO, Self, Unpack
 
 from .._native import Encoder, PartWriter, resolve_output
 from ..options import hadoop
 from ..options.declared import OutputOptions, SequenceOutputOptions, TextOutputOptions
 from ..options.registry import OUTPUTS, Declaration
+from ..output import sequence_classes
 from ..output.base import RecordWriter
 from ..output.committer import FileOutputCommitter
 from ..output.stores import committer_class
 from ..output.writers import CustomWriter, FileWriter
 from ..output_format import OutputFormat
+from ..source.fingerprint import options_of
+from ..source.inspection import Code
 
 Path = str | os.PathLike[str]
+
+# A job may be resumed with other values of these.
+_NOT_DECIDING = ("_job_id", "_storage_options", "overwrite", "path", "threads")
 
 
 @OUTPUTS.declare("", OutputOptions)
@@ -69,6 +76,12 @@ class FileOutputFormat(OutputFormat):
 
     def get_record_writer(self, task: int, attempt: int = 0) -> RecordWriter:
         return self._writer(task, attempt, named=False)
+
+    def _deciding_options(self) -> Any:
+        if type(self.get_output_committer()) is not committer_class(self.path):
+            return None
+        options = options_of(self, Code([self.write_record], type(self)))
+        return type(self), {name: it for name, it in options.items() if name not in _NOT_DECIDING}
 
     def _encoder(self) -> Encoder | None:
         """How the core makes the bytes of a record, if it does."""
@@ -150,6 +163,28 @@ class SequenceFileOutputFormat(FileOutputFormat):
         compression = self.compression, self.compression_level
         return Encoder.sequence(self.key_class, self.value_class, self.metadata, kind, *compression)
 
+    def _run_task(self, task: int, pieces: Iterable[Any], attempt: int) -> bool:
+        if not self._built_in_encoder() or (self.key_class and self.value_class):
+            return super()._run_task(task, pieces, attempt)
+        first, pieces = sequence_classes.first_record(pieces)
+        committer, named = self.get_output_committer(), (self.key_class, self.value_class)
+        if first is not None:
+            sequence_classes.agree(committer, named, first[0])
+            return super()._run_task(task, pieces, attempt)
+        if sequence_classes.agreed(committer) is None:
+            return False
+        return super(SequenceFileOutputFormat, self._as_agreed())._run_task(task, [], attempt)
+
+    def _run_empty_tasks(self, tasks: Iterable[int]) -> None:
+        super(SequenceFileOutputFormat, self._as_agreed())._run_empty_tasks(tasks)
+
+    def _as_agreed(self) -> Self:
+        """This job's format, with the classes that its tasks have found."""
+        job = copy.copy(self)
+        if classes := sequence_classes.agreed(self.get_output_committer()):
+            job.key_class, job.value_class = classes
+        return job
+
 
 class MultipleOutputs(OutputFormat):
     """Writes each `(name, key, value)` to `<name>-r-00000` in the folder of a file format.
@@ -180,6 +215,14 @@ class MultipleOutputs(OutputFormat):
 
     def _for_new_job(self) -> Self:
         return type(self)(self.output)
+
+    def _join_job(self, job_id: str) -> None:
+        self.output._join_job(job_id)
+
+    def _deciding_options(self) -> Any:
+        is_ours = type(self.get_output_committer()) is committer_class(self.output.path)
+        options = self.output._deciding_options()
+        return (type(self), options) if is_ours and options else None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.output!r})"

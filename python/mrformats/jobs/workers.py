@@ -1,6 +1,7 @@
 """This machine's worker processes. They start clean, since a fork would copy others' locks."""
 
 import os
+import re
 import signal
 import sys
 import threading
@@ -32,11 +33,26 @@ def pool(size: int | None) -> Iterator[tuple[Any, Surroundings]]:
     )
     try:
         yield executor, Surroundings.here(max(loky.cpu_count() // size, 1))
-    except BaseException:
+    except BaseException as error:
         executor.shutdown(kill_workers=True)
+        if isinstance(error, loky.process_executor.TerminatedWorkerError):
+            raise RuntimeError(_why_a_worker_ended(str(error))) from None
         raise
     if _idle.setdefault("pool", (executor, size, loaded))[0] is not executor:
         executor.shutdown(wait=False)
+
+
+def _why_a_worker_ended(report: str) -> str:
+    """`report` is loky's, which lists exit codes as in `{SIGKILL(-9)}`."""
+    found = re.search(r"\{(.+?)\}", report)
+    codes = found[1] if found else ""
+    if "SIGKILL" in codes:
+        cause = "the system probably ran out of memory, so try fewer workers or smaller batches"
+    elif re.search("SIG(SEGV|BUS|ABRT|ILL|FPE)", codes):
+        cause = "native code probably crashed, and workers=1 will run it in your own process"
+    else:
+        cause = "something stopped it, or a function made it exit"
+    return f"a worker process was terminated{codes and f' with {codes}'}: {cause}"
 
 
 def _start_worker(driver: int) -> None:

@@ -100,6 +100,23 @@ class Output(ABC):
         job._job_id = _new_job_id()
         return job
 
+    def _join_job(self, job_id: str) -> None:
+        self._job_id = job_id
+
+    def _deciding_options(self) -> Any:
+        """What decides the files' names and bytes. `None` if a job cannot be resumed."""
+        return None
+
+    def _run_task(self, task: int, pieces: Iterable[Any], attempt: int) -> bool:
+        """As `run_task`. It may decline a task with no records, which `_run_empty_tasks` gets."""
+        run_task(self, task, pieces, attempt)
+        return True
+
+    def _run_empty_tasks(self, tasks: Iterable[int]) -> None:
+        """Is called once all other tasks have committed."""
+        for task in tasks:
+            run_task(self, task, [])
+
 
 @contextmanager
 def running_job[Format: "Output"](output: Format) -> Iterator[Format]:

@@ -5,11 +5,14 @@ A job works in a hidden sibling of its output:
     open/T-A-random/   files being written by attempt A of task T
     closed/T-A/        ... once they are whole
     committed/T/       the first attempt to be renamed here wins
+    committing/T/      ... once the job commits, and moves their files out
     notes/             what tasks tell each other
     output/            all committed files and _SUCCESS, about to be renamed into place
     displaced/         the old output, between the two renames
+    resume.json        if the job can be resumed, what it reads and does
 
-HDFS cannot tell a dead job from a slow one, so the first job to commit ends all the others.
+HDFS cannot tell a dead job from a slow one, so the first job to commit ends all the others. A job
+resumes another by renaming that one's folder to its own, which ends it too.
 """
 
 import hashlib
@@ -22,6 +25,7 @@ from .remote import RemoteCommitter
 
 # A folder inside an attempt's, which a writer that outlives an abort does not make again.
 _MARK = "_attempt"
+_ENDED = "ended-"
 
 
 class HdfsCommitter(RemoteCommitter):
@@ -87,8 +91,9 @@ class HdfsCommitter(RemoteCommitter):
 
     def _publish(self) -> None:
         tasks, output = f"{self._staging}/committing", f"{self._staging}/output"
-        self._store.rename(self._running, tasks)  # No task can commit after this.
+        # First, so that `committing` with no `output` means that the job has published.
         self._store.write(f"{output}/{SUCCESS}", b"")
+        self._store.rename(self._running, tasks)  # No task can commit after this.
         for task, _, _ in self._store.children(tasks):
             self._merge(task, output)
         self._store.copy_permissions(self.path, output)
@@ -103,7 +108,41 @@ class HdfsCommitter(RemoteCommitter):
                 self._clear(staging)
 
     def _end(self) -> None:
-        self._clear(self._staging)
+        if self._is_kept():
+            self._tidy()
+        else:
+            self._clear(self._staging)
+
+    def _tidy(self) -> None:
+        self._restore(self._staging)
+        self._store.remove([f"{self._staging}/open"])
+
+    def _tasks_in(self, staging: str) -> set[int]:
+        if staging.startswith(self._prefix + _ENDED):
+            return set()
+        return self._numbers_in(f"{staging}/committed") or self._numbers_in(f"{staging}/committing")
+
+    def _has_published(self, staging: str) -> bool:
+        stat = self._store.stat
+        return bool(stat(f"{staging}/committing")) and not stat(f"{staging}/output")
+
+    def _finish_tidying(self, staging: str) -> None:
+        self._clear(staging)
+
+    def _adopt(self, staging: str) -> bool:
+        try:
+            self._store.rename(staging, self._staging)
+        except FileNotFoundError:
+            return False
+        if not self._is_kept():  # It was alive, and has just published.
+            self._clear(self._staging)
+            return False
+        self._tidy()
+        self._store.copy_permissions(self.path, self._staging)
+        if not self._store.stat(self._running):
+            self._store.rename(f"{self._staging}/committing", self._running)
+        self._note_as_ours()
+        return True
 
     def _check_target(self) -> bool:
         """Whether there is an output to replace. Raises if it may not be replaced."""
@@ -139,7 +178,7 @@ class HdfsCommitter(RemoteCommitter):
 
     def _clear(self, staging: str) -> None:
         # The rename stops a live job from displacing the output while its folder is removed.
-        ended = f"{self._prefix}ended-{os.urandom(6).hex()}"
+        ended = f"{self._prefix}{_ENDED}{os.urandom(6).hex()}"
         with suppress(FileNotFoundError):
             self._store.rename(staging, ended)
             self._restore(ended)
@@ -156,10 +195,10 @@ class HdfsCommitter(RemoteCommitter):
 
     def _starting_with(self, prefix: str) -> list[str]:
         try:
-            entries = self._store.children(prefix.rpartition("/")[0])
-        except FileNotFoundError, PermissionError:
+            paths = self._paths_in(prefix.rpartition("/")[0])
+        except PermissionError:
             return []
-        return [path for path, _, _ in entries if path.startswith(prefix)]
+        return [path for path in paths if path.startswith(prefix)]
 
     def _rename_if_free(self, source: str, target: str) -> bool:
         try:

@@ -6,11 +6,15 @@ A job works in a hidden sibling of its output:
     open-T-A-random/   files being written by attempt A of task T
     closed-T-A/        ... once they are whole and on disk
     committed/T/       the first attempt to be renamed here wins
+    committing/T/      ... once the job commits, and moves their files out
     notes/             what tasks tell each other
     output/            all committed files and _SUCCESS, about to be swapped in
     displaced/         the old output, where the swap takes two renames
+    resume.json        if the job can be resumed, what it reads and does
+    ready-STAMP        and then the stamp of its `_SUCCESS`, which tells whether the swap was made
 
-Jobs never wait for each other. The lock only tells a later job whose leftovers it may clear.
+Jobs never wait for each other. The lock only tells a later job whose leftovers it may clear, or
+resume. To resume, it renames the folder to its own, which shuts out the dead job's workers.
 """
 
 import errno
@@ -25,9 +29,10 @@ from functools import cached_property
 from pathlib import Path
 
 from .._native import FileLock, exchange_folders, sync_folder
-from .committer import SUCCESS, FileOutputCommitter
+from .committer import MANIFEST, SUCCESS, FileOutputCommitter
 
 _TRASH = ".trash"
+_READY = "ready-"
 
 # The locks of the jobs that this process set up. A forked child must not keep a dead job alive.
 _locks: dict[Path, FileLock] = {}
@@ -88,6 +93,8 @@ class LocalCommitter(FileOutputCommitter):
         self._check_running()
         if not Path(folder, SUCCESS).exists():
             raise RuntimeError(f"{self.path}: attempt {attempt} of task {task} was aborted")
+        if (self._staging / MANIFEST).exists():  # A power cut must not leave half a task.
+            _sync_folders(Path(folder))
         while not _rename_if_free(Path(folder), self._closed(task, attempt)):
             _remove(self._closed(task, attempt))
 
@@ -125,18 +132,16 @@ class LocalCommitter(FileOutputCommitter):
         except FileNotFoundError:
             raise self._not_running_error() from None
         try:
-            if folders := list(tasks.iterdir()):
-                folders.pop().rename(output)
-            else:
-                output.mkdir()
-            for task in folders:
-                (task / SUCCESS).unlink()
-                _move_files(task, output)
+            output.mkdir(exist_ok=True)  # A resumed commit goes on where it stopped.
+            for task in list(tasks.iterdir()):
+                _move_files(task, output, but=SUCCESS)
             with open(output / SUCCESS, "wb") as marker:
                 os.fsync(marker.fileno())
             self._keep_permissions(output)
-            for folder, _, _ in os.walk(output):
-                sync_folder(folder)
+            _sync_folders(output)
+            if self._is_resumable:
+                (self._staging / _ready_name(output)).touch()
+                sync_folder(self._staging)
             self._publish(output)
             sync_folder(self._target.parent)
         finally:
@@ -144,7 +149,65 @@ class LocalCommitter(FileOutputCommitter):
         self._clear_dead_jobs()
 
     def abort_job(self) -> None:
-        self._clear(self._staging)
+        try:
+            if self._is_kept():
+                self._tidy(self._staging)
+            else:
+                self._clear(self._staging)
+        finally:
+            _locks.pop(self._staging, None)
+
+    def _jobs(self) -> list[str]:
+        found = _children(self._target.parent, self._staging_prefix)
+        return [str(staging) for staging in found if not staging.name.endswith(_TRASH)]
+
+    def _tasks_in(self, staging: str) -> set[int]:
+        folders = (Path(staging, name) for name in ("committed", "committing"))
+        return {int(task.name) for it in folders for task in _children(it, tuple("0123456789"))}
+
+    def _has_published(self, staging: str) -> bool:
+        # After an exchange, `output` is the old output.
+        marks = _children(Path(staging), _READY)
+        try:
+            return any(mark.name != _ready_name(Path(staging, "output")) for mark in marks)
+        except FileNotFoundError:
+            return True
+
+    def _finish_tidying(self, staging: str) -> None:
+        self._clear_dead_jobs(spare_running=True)
+
+    def _adopt(self, staging: str) -> bool:
+        kept = Path(staging)
+        try:
+            if (lock := FileLock.if_free(kept / "lock")) is None:
+                raise self._still_running_error()
+            if not self._can_resume(staging):
+                return False
+            if os.name == "nt":  # Windows cannot rename a folder that holds an open file.
+                lock = None
+            kept.rename(self._staging)
+        except FileNotFoundError:
+            return False
+        if (lock := lock or FileLock.if_free(self._staging / "lock")) is None:
+            raise self._still_running_error()
+        _locks[self._staging] = lock
+        self._tidy(self._staging)
+        self._keep_permissions(self._staging)
+        with suppress(FileNotFoundError):
+            (self._staging / "committing").rename(self._staging / "committed")
+        return True
+
+    def _tidy(self, staging: Path) -> None:
+        """Leave only what a resume needs of a job that has not published."""
+        self._restore(staging)
+        for mark in _children(staging, _READY):
+            mark.unlink()
+        for attempt in _children(staging, ("open-", "closed-")):
+            _remove(attempt)
+
+    def _write_manifest(self, text: bytes) -> None:
+        _write_durably(self._staging / MANIFEST, text)
+        sync_folder(self._target.parent)
 
     def _note_paths(self) -> list[str]:
         self._check_running()
@@ -152,7 +215,10 @@ class LocalCommitter(FileOutputCommitter):
 
     def _write_note(self, name: str, text: bytes) -> None:
         (self._staging / "notes").mkdir(exist_ok=True)
-        (self._staging / "notes" / name).write_bytes(text)
+        if (self._staging / MANIFEST).exists():
+            _write_durably(self._staging / "notes" / name, text)
+        else:
+            (self._staging / "notes" / name).write_bytes(text)
 
     def _closed(self, task: int, attempt: int) -> Path:
         return self._staging / f"closed-{task}-{attempt}"
@@ -202,12 +268,15 @@ class LocalCommitter(FileOutputCommitter):
             if _rename_if_free(output, self._target):
                 return
 
+    def _restore(self, staging: Path) -> None:
+        """Put back the old output, if a swap stopped half-way."""
+        if (staging / "displaced").exists() and (staging / "output").exists():
+            _rename_if_free(staging / "displaced", self._target)
+            sync_folder(self._target.parent)
+
     def _clear(self, staging: Path) -> None:
-        """Remove a job's folder, first putting back the old output if a swap stopped half-way."""
         try:
-            if (staging / "displaced").exists() and (staging / "output").exists():
-                _rename_if_free(staging / "displaced", self._target)
-                sync_folder(self._target.parent)
+            self._restore(staging)
             if os.name == "nt":  # Windows cannot rename a folder that holds an open file.
                 _locks.pop(staging, None)
             _remove(staging)
@@ -223,6 +292,12 @@ class LocalCommitter(FileOutputCommitter):
                     shutil.rmtree(staging)
                 elif spare_running and (staging / "committed").exists():
                     continue
+                elif spare_running and self._can_resume(str(staging)):
+                    if (staging / "displaced").exists() and _is_dead(staging):
+                        try:
+                            self._restore(staging)
+                        finally:
+                            del _locks[staging]
                 elif _is_dead(staging):
                     self._clear(staging)
 
@@ -236,7 +311,25 @@ def _is_dead(staging: Path) -> bool:
     return True
 
 
-def _children(folder: Path, prefix: str) -> list[Path]:
+def _ready_name(output: Path) -> str:
+    success = (output / SUCCESS).stat()
+    return f"{_READY}{success.st_ino}-{success.st_mtime_ns}"
+
+
+def _write_durably(path: Path, data: bytes) -> None:
+    with open(path, "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    sync_folder(path.parent)
+
+
+def _sync_folders(top: Path) -> None:
+    for folder, _, _ in os.walk(top):
+        sync_folder(folder)
+
+
+def _children(folder: Path, prefix: str | tuple[str, ...]) -> list[Path]:
     try:
         return [folder / name for name in os.listdir(folder) if name.startswith(prefix)]
     except FileNotFoundError, PermissionError:
@@ -268,8 +361,8 @@ def _remove(folder: Path) -> None:
     shutil.rmtree(trash, ignore_errors=True)
 
 
-def _move_files(source: Path, target: Path) -> None:
-    for entry in list(os.scandir(source)):
+def _move_files(source: Path, target: Path, but: str = "") -> None:
+    for entry in [it for it in os.scandir(source) if it.name != but]:
         if entry.is_dir() and (target / entry.name).exists():
             _move_files(Path(entry), target / entry.name)
         else:

@@ -13,6 +13,13 @@ until the job completes it. The state is in `_pending/` inside the output:
     TOKEN.held, .beat     the lease, without which nothing in the output is changed
     journal               while objects are changing: which are ours, and what was there before
 
+A job that can be resumed has more. A driver that resumes it goes on under the same name.
+
+    JOB/resume.json       what it reads and does
+    JOB/driver/*          a lease, which its one driver holds from start to end
+    JOB/replaced          for each receipt, the mark of the object that completing it replaces
+    JOB/completed         there once all its uploads are objects
+
 Readers rely on this: if parts may be mixed or missing, there is a journal and no `_SUCCESS`.
 
 Only a job that is committing shows that it is alive, so a commit first ends all other jobs. That
@@ -22,12 +29,14 @@ aborts their uploads, and `_SUCCESS` is an upload too, so one that lost its leas
 import errno
 import json
 import os
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import cached_property
 from typing import Any
 
-from .committer import SUCCESS
+from .committer import SUCCESS, LostTasksError
 from .lease import PRESENT, Lease, Leases
 from .remote import RemoteCommitter
 
@@ -35,10 +44,14 @@ _PENDING = "_pending"  # The native writer knows this, "attempts", "started" and
 _STATE_VERSION = 1
 _READS_AT_ONCE = 16
 _MOST_LISTINGS = 5
+# What the core says of an upload that is no longer open, and what Azure does.
+_GONE = ("the upload is gone", "InvalidBlockList")
 
 
 class ObjectStoreCommitter(RemoteCommitter):
     """Publishes a job by completing its uploads, and then writing `_SUCCESS`."""
+
+    _adopted: frozenset[int] = frozenset()  # the tasks that earlier drivers committed
 
     @property
     def _staging(self) -> str:
@@ -79,7 +92,7 @@ class ObjectStoreCommitter(RemoteCommitter):
 
     def close_attempt(self, task: int, attempt: int, folder: str, files: Sequence[str]) -> None:
         self._check_not_aborted(task, attempt, f"{folder}.open")
-        state = _encode(folder=folder.rpartition("/")[2], files=list(files))
+        state = _encode(folder=folder.rpartition("/")[2], files=list(files), at=time.time())
         self._store.write(self._closed(task, attempt), state)
 
     def discard_attempt(self, folder: str) -> None:
@@ -119,26 +132,28 @@ class ObjectStoreCommitter(RemoteCommitter):
         self.discard_attempt(prefix)
 
     def _publish(self) -> None:
-        receipts = self._committed_receipts()
+        tasks = self._committed_states()
         with self._leases.hold() as lease:
+            if self._is_resumable:
+                self._driver_lease.confirm()
             self._check_running()
             self._survey()  # A job that may not publish ends no other.
             self._end_other_jobs(lease)
             try:
-                self._replace_output(lease, receipts)
+                self._replace_output(lease, tasks)
             finally:
                 with suppress(OSError):  # What is not tidied up now, `_end` tries again.
-                    self._clear(self._staging)
+                    self._clear_unless_kept()
                     self._settle_journal(lease)
 
     def _end_other_jobs(self, lease: Lease) -> None:
-        entries = self._store.children(f"{self.path}/{_PENDING}")
-        others = [path for path, is_folder, _ in entries if is_folder and path != self._staging]
+        others = [staging for staging in self._jobs() if staging != self._staging]
         lease.remove([f"{staging}/running" for staging in others])
         for staging in others:
             self._clear(staging)
 
-    def _replace_output(self, lease: Lease, receipts: dict[str, str]) -> None:
+    def _replace_output(self, lease: Lease, tasks: dict[int, Any]) -> None:
+        receipts = {name: it for state in tasks.values() for name, it in self._receipts(state)}
         present, earlier = self._survey()
         journal = _encode(job=self._job_id, ours=sorted({*present, *receipts}), earlier=earlier)
         lease.confirm()
@@ -148,10 +163,53 @@ class ObjectStoreCommitter(RemoteCommitter):
             self._store.write(self._journal, journal)
         self._remove(lease, [SUCCESS] if SUCCESS in present else [])
         lease.confirm()
-        self._store.settle(list(receipts.values()), publish=True)
+        if self._is_resumable:
+            self._complete_the_rest(tasks, present)
+        else:
+            self._store.settle(list(receipts.values()), publish=True)
         self._remove(lease, [name for name in present if name not in receipts and name != SUCCESS])
         self._check_running()
         self._write_success(lease)
+
+    def _complete_the_rest(self, tasks: dict[int, Any], present: dict[str, str]) -> None:
+        """Complete the uploads that no earlier driver did. Tasks that have lost one are dropped."""
+        files = [(task, *file) for task, state in tasks.items() for file in self._receipts(state)]
+        saved = self._read(f"{self._staging}/replaced")
+        marks = {receipt: present.get(name) for _, name, receipt in files}
+        marks |= saved["marks"] if saved else {}
+        self._store.write(f"{self._staging}/replaced", _encode(marks=marks))
+        is_completed = self._store.stat(f"{self._staging}/completed")
+        rest = [
+            (task, receipt)
+            for task, name, receipt in sorted(files, key=lambda file: tasks[file[0]]["at"])
+            if name not in present or (present[name] == marks[receipt] and not is_completed)
+        ]
+        if is_completed and rest:
+            self._store.remove([f"{self._staging}/completed"])
+        # Stores drop old uploads. Trying the oldest alone finds that out before anything changes.
+        if rest and not saved and rest[0][0] in self._adopted and self._is_gone(rest.pop(0)[1]):
+            lost = set(self._adopted)
+        else:
+            with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+                gone = pool.map(self._is_gone, [receipt for _, receipt in rest])
+                lost = {task for (task, _), is_gone in zip(rest, gone, strict=True) if is_gone}
+            if lost:  # An upload that left the old object's bytes would seem lost the next time.
+                now = self._files()
+                lost |= {task for task, name, receipt in files if now.get(name) == marks[receipt]}
+        if lost:
+            self._store.remove([f"{self._staging}/committed/{task}" for task in lost])
+            raise LostTasksError(errno.EIO, "the store has dropped unfinished uploads", self.path)
+        self._store.write(f"{self._staging}/completed", PRESENT)
+
+    def _is_gone(self, receipt: str) -> bool:
+        """Completes the upload if not."""
+        try:
+            self._store.settle([receipt], publish=True)
+        except OSError as error:
+            if not any(words in str(error) for words in _GONE):
+                raise
+            return True
+        return False
 
     def _write_success(self, lease: Lease) -> None:
         # Begun only now: S3 may let the delete of the old one win over an upload begun before it.
@@ -162,11 +220,61 @@ class ObjectStoreCommitter(RemoteCommitter):
         lease.confirm()  # Otherwise the `_SUCCESS` that is there may be a successor's.
 
     def _end(self) -> None:
-        self._clear(self._staging)
-        if self._own_journal():
-            # A job that is committing takes the journal over.
-            with suppress(FileExistsError), self._leases.hold() as lease:
-                self._settle_journal(lease)
+        with self._held:
+            self._clear_unless_kept()
+            if self._own_journal():
+                # A job that is committing takes the journal over.
+                with suppress(FileExistsError), self._leases.hold() as lease:
+                    self._settle_journal(lease)
+
+    def _clear_unless_kept(self) -> None:
+        if not self._is_kept():
+            self._held.close()  # Or a renewal could come after the folder has gone.
+            self._clear(self._staging)
+
+    def _jobs(self) -> list[str]:
+        entries = self._store.children(f"{self.path}/{_PENDING}")
+        return [path for path, is_folder, _ in entries if is_folder]
+
+    def _tasks_in(self, staging: str) -> set[int]:
+        is_running = self._store.stat(f"{staging}/running")
+        return self._numbers_in(f"{staging}/committed") if is_running else set()
+
+    def _has_published(self, staging: str) -> bool:
+        stat = self._store.stat
+        if not stat(f"{self.path}/{SUCCESS}"):
+            return False
+        return bool(stat(f"{staging}/completed")) or not stat(f"{staging}/running")
+
+    def _finish_tidying(self, staging: str) -> None:
+        job_id, options = staging.rpartition("/")[2], self._storage_options
+        ObjectStoreCommitter(self.path, job_id, overwrite=False, storage_options=options)._end()
+
+    def _adopt(self, staging: str) -> bool:
+        self._become_driver(staging)
+        if not self._can_resume(staging):
+            self._held.close()
+            return False
+        self._job_id = staging.rpartition("/")[2]
+        self._adopted = frozenset(self.committed_tasks())
+        self._note_as_ours()
+        return True
+
+    def _write_manifest(self, text: bytes) -> None:
+        self._become_driver(self._staging)
+        super()._write_manifest(text)
+
+    def _become_driver(self, staging: str) -> None:
+        leases = Leases(self._store, f"{staging}/driver", self.path)
+        try:
+            self._driver_lease = self._held.enter_context(leases.hold())
+        except FileExistsError:
+            raise self._still_running_error() from None
+
+    @cached_property
+    def _held(self) -> ExitStack:
+        """The driver's lease, while this committer has it."""
+        return ExitStack()
 
     def _own_journal(self) -> dict[str, Any] | None:
         journal = self._read(self._journal)
@@ -179,12 +287,17 @@ class ObjectStoreCommitter(RemoteCommitter):
         if SUCCESS not in present:
             if any(present.get(name) != mark for name, mark in earlier.items() if name != SUCCESS):
                 return  # Too late to go back. The journal lets a rerun replace what is there.
-            self._remove(lease, [n for n in journal["ours"] if n in present and n not in earlier])
+            added = [name for name in journal["ours"] if name in present and name not in earlier]
+            if self._is_kept():
+                if added or self._store.stat(f"{self._staging}/completed"):
+                    return  # These objects are the only copy of their tasks' work.
+                self._store.remove([f"{self._staging}/replaced"])
+            self._remove(lease, added)
             if SUCCESS in earlier:
                 try:
                     self._write_success(lease)
                 finally:
-                    self._clear(self._staging)
+                    self._clear_unless_kept()
         lease.remove([self._journal])
 
     def _survey(self) -> tuple[dict[str, str], dict[str, str]]:
@@ -221,16 +334,18 @@ class ObjectStoreCommitter(RemoteCommitter):
         files = ((path[start:], mark) for path, _, mark in self._store.files_below(self.path))
         return {name: mark for name, mark in files if name.partition("/")[0] != _PENDING}
 
-    def _committed_receipts(self) -> dict[str, str]:
-        tasks = [path for path, _, _ in self._store.files_below(f"{self._staging}/committed")]
-        receipts = {}
+    def _committed_states(self) -> dict[int, Any]:
+        paths = [path for path, _, _ in self._store.files_below(f"{self._staging}/committed")]
         with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
-            for state in pool.map(self._read, tasks):
-                if state is None:
-                    raise self._lost_error()
-                for name in state["files"]:
-                    receipts[name] = f"{self._staging}/attempts/{state['folder']}/{name}"
-        return receipts
+            states = list(pool.map(self._read, paths))
+        if None in states:
+            raise self._lost_error()
+        return {int(it.rpartition("/")[2]): state for it, state in zip(paths, states, strict=True)}
+
+    def _receipts(self, state: dict[str, Any]) -> list[tuple[str, str]]:
+        """The name and the receipt of each of a task's files."""
+        folder = f"{self._staging}/attempts/{state['folder']}"
+        return [(name, f"{folder}/{name}") for name in state["files"]]
 
     def _clear(self, staging: str) -> None:
         """End a job: abort its open uploads and remove its state."""

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from contextlib import suppress
 
 from .._native import Storage
-from .committer import SUCCESS, FileOutputCommitter
+from .committer import MANIFEST, SUCCESS, FileOutputCommitter
 
 # The jobs that each process set up and has not ended.
 _ours: set[tuple[int, str]] = set()
@@ -35,7 +35,7 @@ class RemoteCommitter(FileOutputCommitter):
 
     @abstractmethod
     def _end(self) -> None:
-        """Remove the job's folder, first undoing a `_publish` that stopped half-way."""
+        """Remove the job's folder, unless it is kept, and undo a half-made `_publish`."""
 
     @property
     def _store(self) -> Storage:
@@ -48,6 +48,9 @@ class RemoteCommitter(FileOutputCommitter):
         if self._store.stat(self._staging):  # A copy of this format ran, and died.
             self._end()
         self._begin()
+        self._note_as_ours()
+
+    def _note_as_ours(self) -> None:
         _ours.add((os.getpid(), self._staging))
 
     def commit_job(self) -> None:
@@ -70,11 +73,19 @@ class RemoteCommitter(FileOutputCommitter):
 
     def _note_paths(self) -> list[str]:
         self._check_running()
+        return self._paths_in(f"{self._staging}/notes")
+
+    def _paths_in(self, folder: str) -> list[str]:
         try:
-            entries = self._store.children(f"{self._staging}/notes")
+            return [path for path, _, _ in self._store.children(folder)]
         except FileNotFoundError:
             return []
-        return [path for path, _, _ in entries]
+
+    def _numbers_in(self, folder: str) -> set[int]:
+        return {int(path.rpartition("/")[2]) for path in self._paths_in(folder)}
+
+    def _write_manifest(self, text: bytes) -> None:
+        self._store.write(f"{self._staging}/{MANIFEST}", text)
 
     def _write_note(self, name: str, text: bytes) -> None:
         self._store.write(f"{self._staging}/notes/{name}", text)
@@ -95,4 +106,6 @@ class RemoteCommitter(FileOutputCommitter):
             raise RuntimeError(f"{self.path}: attempt {attempt} of task {task} was aborted")
 
     def _lost_error(self) -> FileExistsError:
-        return FileExistsError(errno.EEXIST, "another job has committed here first", self.path)
+        cause = "another job has committed here first"
+        cause += ", or has resumed this one" if self._is_resumable else ""
+        return FileExistsError(errno.EEXIST, cause, self.path)
