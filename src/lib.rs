@@ -5,7 +5,7 @@
 //! - [`record`] finds where records begin and end, and [`batch`] makes columns of them.
 //! - [`split`] cuts files into segments, by arithmetic alone.
 //! - [`input`] drives segments through all of that, on the threads of [`parallel`].
-//! - [`count`], [`join`] and [`output`] consume records.
+//! - [`count`], [`join`], [`shuffle`] and [`output`] consume records.
 
 pub mod archive;
 pub mod batch;
@@ -17,6 +17,7 @@ pub mod join;
 pub mod output;
 pub mod parallel;
 pub mod record;
+pub mod shuffle;
 mod simd;
 pub mod split;
 pub mod storage;

@@ -71,6 +71,49 @@ class Join:
     def __next__(self) -> tuple[Any, Any]: ...
     def position(self) -> tuple[list[tuple[Any, int]], int]: ...
 
+type _Run = tuple[SpillFile | bytes | str, int, int]
+
+@final
+class SpillFile:
+    def __new__(cls, path: str | None = None) -> Self: ...
+    def append(self, run: bytes) -> tuple[int, int]: ...
+
+@final
+class MapSide:
+    def __new__(
+        cls,
+        verb: str,
+        function: Callable[..., Any] | None,
+        task: int,
+        file: SpillFile,
+        pickle: Callable[[Any], bytes],
+        memory: int,
+        sample_size: int,
+    ) -> Self: ...
+    def add_records(
+        self, records: Iterable[Any], explain: Callable[[BaseException], None]
+    ) -> None: ...
+    def add_sorted(self, sorted: ReduceSide, seed: int, firsts: dict[int, int]) -> None: ...
+    def finish(self) -> tuple[int, list[bytes], list[tuple[int, int]]]: ...
+
+@final
+class ReduceSide:
+    def __new__(
+        cls,
+        verb: str,
+        function: Callable[..., Any] | None,
+        sides: list[list[_Run]],
+        borders: tuple[bytes, bytes | None],
+        unpickle: Callable[[bytes], Any],
+        memory: int,
+    ) -> Self: ...
+    def __iter__(self) -> ReduceSide: ...
+    def __next__(self) -> Any: ...
+    def _identity(self) -> tuple[int, int]: ...
+
+def cut_run(run: _Run, low: bytes, high: bytes | None) -> bytes | None: ...
+def check_one_order(sorted: list[bytes]) -> None: ...
+
 @final
 class Storage:
     """Each entry is a path, whether it is a folder, and a mark of its version."""

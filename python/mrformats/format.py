@@ -21,8 +21,8 @@ from .source.files import FileSource
 from .source.fingerprint import VERSION
 from .source.index import RecordIndex
 from .source.keyed import KeyedSource
-from .source.protocol import HasSource, RecordReader, Source
-from .verbs import per_record
+from .source.protocol import HasSource, RecordReader, Source, source_of
+from .verbs import per_record, shuffled
 from .verbs.with_path import with_path
 
 _HADOOP_METHODS = {
@@ -37,7 +37,7 @@ _FROM_PYSPARK = {
     "rdd": "to_rdd",
     **dict.fromkeys(("head", "limit"), "take"),
     "union": "mrformats.MultipleInputs",
-    "join": "mrformats.CompositeInputFormat",
+    **dict.fromkeys(("leftOuterJoin", "fullOuterJoin"), "join"),
     "saveAsTextFile": "mrformats.TextOutputFormat",
     "saveAsSequenceFile": "mrformats.SequenceFileOutputFormat",
 }
@@ -167,6 +167,33 @@ class InputFormat(HasSource):
         """A format for each weight. Each record is in exactly one of them."""
         parts = enumerate(per_record.random_split(self._chosen_source(), weights, seed))
         return [self._derived(part, f"random_split({weights}, {seed})[{n}]") for n, part in parts]
+
+    def reduce_by_key(self, fn: Callable[[Any, Any], Any]) -> InputFormat:
+        """`(key, value)` for each key: its values combined, in order, by an associative `fn`."""
+        reduced = shuffled.reduce_by_key(self._chosen_source(), fn)
+        return self._derived(reduced, f"reduce_by_key({getattr(fn, '__name__', '...')})")
+
+    def group_by_key(self) -> InputFormat:
+        """`(key, [values in input order])` for each key."""
+        return self._derived(shuffled.Shuffled("group", self._chosen_source()), "group_by_key()")
+
+    def sort_by_key(self) -> InputFormat:
+        """The pairs in the order of their keys. Those with equal keys keep their order."""
+        return self._derived(shuffled.Shuffled("sort", self._chosen_source()), "sort_by_key()")
+
+    def distinct(self, key: Callable[[Any], Any] | None = None) -> InputFormat:
+        """The first record for each `key(record)`, or else the first of equal ones, in order."""
+        call = "distinct(...)" if key else "distinct()"
+        return self._derived(shuffled.distinct(self._chosen_source(), key), call)
+
+    def shuffle(self, seed: int = 0) -> InputFormat:
+        """All the records, in a random order that depends only on `seed` and on their number."""
+        return self._derived(shuffled.shuffle(self._chosen_source(), seed), f"shuffle({seed})")
+
+    def join(self, other: InputFormat, how: str = "inner") -> InputFormat:
+        """`(key, (left, right))` for each match. `"left"` and `"outer"` fill in with `None`."""
+        joined = shuffled.join(self._chosen_source(), source_of(other), how)
+        return self._derived(joined, f"join({other!r:.600}, {how!r})")
 
     def with_path(self) -> InputFormat:
         """A format whose records are `(path, key, value)`."""

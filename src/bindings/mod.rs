@@ -11,6 +11,7 @@ mod options;
 mod output;
 mod released;
 mod schema;
+mod shuffle;
 mod storage;
 mod turns;
 
@@ -34,6 +35,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     exit::register(module)?;
     input::register(module)?;
     output::register(module)?;
+    shuffle::register(module)?;
     module.add_class::<storage::PyStorage>()?;
     Ok(())
 }

@@ -114,6 +114,14 @@ def pieces(record):
     return words(*record)
 
 
+def by_length(record):
+    return record[0] % 1000 + len(record[1]), record[1]
+
+
+def last_digits(record):
+    return record[1]["text"][-3:]
+
+
 def listed(rng):
     sizes = [rng.choice([0, 1, 7, 3000]) for _ in range(rng.randint(1, 6))]
     return Listed(*([(n, f"{split}.{n}") for n in range(size)] for split, size in enumerate(sizes)))
@@ -181,6 +189,16 @@ def random_format(folder, kind, rng):
         "sample": lambda: random_files(folder, "json", rng).sample(0.5),
         "map values": lambda: files().map_values(len),
         "map batches": lambda: files().map_batches(list, 700),
+        "reduce": lambda: files().map(by_length).reduce_by_key(max),
+        "group": lambda: listed(rng).group_by_key().map_values(len),
+        "sort": lambda: files().map(by_length).sort_by_key(),
+        "distinct": lambda: random_files(folder, "json", rng).distinct(last_digits),
+        "shuffle": lambda: files().shuffle(3).sample(0.5),
+        "keyed join": lambda: (
+            sorted_parts(folder / "a", rng)
+            .join(sorted_parts(folder / "b", rng), "outer")
+            .map_values(str)
+        ),
         "parquet": lambda: parquet(folder, rng),
         "parquet skip": lambda: parquet(
             folder, rng, schema=pa.schema({"n": pa.int8()}), on_bad_record="skip"
@@ -197,3 +215,4 @@ KINDS = [*FILE_KINDS, "custom", "own reader", "subclass", "union", "mapped", "ne
 KINDS += ["spilled join", "paired join", "table", "table by text"]
 KINDS += ["parquet", "parquet skip", "parquet subclass", "parquet union", "json union", *ROW_KINDS]
 KINDS += ["verbs", "sample", "map values", "map batches"]
+KINDS += ["reduce", "group", "sort", "distinct", "shuffle", "keyed join"]

@@ -1,16 +1,15 @@
 """What a job asks of this machine's workers, of Spark or of Dask."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
 from ..output.base import Output
+from ..source.exchange import Feed, Feeding, Route, Stager, Work
 from ..source.protocol import Source
 from ..source.tasks import Task
-
-# Is given a task, its number and its attempt's.
-Work = Callable[[Any, int, int], Any]
 
 
 class MapReduce(NamedTuple):
@@ -22,25 +21,49 @@ class MapReduce(NamedTuple):
     reducers: int
 
 
-class Engine(ABC):
-    @abstractmethod
-    def map(self, work: Work, tasks: Sequence[Any]) -> list[Any]:
-        """The result of `work` for each task, in order."""
+class Engine(Stager):
+    """It serves one job. A subclass defines `map` and `hold`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cleanup = ExitStack()  # frees what the job's shuffles hold
 
     @abstractmethod
-    def run(self, job: MapReduce, tasks: list[Any]) -> list[Any]:
-        """Each reducer's result."""
+    def map(self, work: Work, tasks: Sequence[Any], feeding: Feeding | None = None) -> list[Any]:
+        """The result of `work` for each task, in order."""
 
     def each_task(
         self, source: Source, plan: Callable[[Source], list[Task]], work: Callable[..., Any]
     ) -> list[Any]:
         """`work(source, task, number, attempt)` for each task that `plan(source)` gives."""
         tasks = plan(source)
-        return self.map(partial(work, self.sent(source, len(tasks))), tasks)
+        with self.cleanup:
+            feeding = self.feeding([source], tasks)
+            return self.map(partial(work, self.sent(source, len(tasks))), tasks, feeding)
 
-    def sent(self, source: Source, tasks: int) -> Source:
-        """`source` as so many tasks get it."""
-        return source.for_actions()
+    def run(self, job: MapReduce, tasks: list[Task], *sources: Source) -> list[Any]:
+        """Each reducer's result. `sources` are those that the tasks read."""
+        with self.cleanup:
+            held = self.hold(partial(_tables, job.map), tasks, self.feeding(sources, tasks))
+            feed = Feed(held, _table_router, needs_summaries=False, combine=job.combine)
+            feeding = Feeding([feed], lambda reducer, tables: tables)
+            return self.reduce(partial(_reduce, job.reduce), range(job.reducers), feeding)
+
+    def reduce(self, work: Work, tasks: Sequence[Any], feeding: Feeding) -> list[Any]:
+        """As `map`, for tasks whose blocks are whole tables."""
+        return self.map(work, tasks, feeding)
+
+
+def _tables(map_task: Callable[[Any], Sequence[bytes]], task: Task, *_: int) -> tuple[None, Any]:
+    return None, [map_task(task)]
+
+
+def _table_router(summaries: object) -> Route:
+    return lambda tables, reducer: [tables[reducer]]
+
+
+def _reduce(reduce: Callable[..., Any], tables: Any, reducer: int, attempt: int) -> Any:
+    return reduce(reducer, attempt, tables)
 
 
 class Cluster(Engine):

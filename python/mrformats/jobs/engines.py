@@ -19,7 +19,7 @@ def chosen_engine(
     if engine is None:
         return Local(workers if source.is_portable() else 1, progress)
     if is_instance(engine, "pyspark.sql", "SparkSession"):
-        return Spark(engine)
+        return Spark(engine.sparkContext)
     if is_instance(engine, "distributed", "Client"):
         return Dask(engine)
     raise TypeError(f"engine must be a SparkSession or a Dask Client, not {type(engine).__name__}")

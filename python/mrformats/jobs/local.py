@@ -11,8 +11,10 @@ from typing import Any
 lazy import cloudpickle
 
 from .._optional import is_instance
+from ..source.exchange import Feeding, Work, feeder
 from ..source.protocol import RecordReader, Source
-from .engine import Engine, MapReduce, Work
+from ..source.spills import clear_dead_spills, spill_folder
+from .engine import Engine
 from .progress import progress_bar
 from .workers import Surroundings, pool
 
@@ -29,7 +31,9 @@ class Local(Engine):
     """`workers` processes, by default one for each core. One worker is the caller's own process."""
 
     def __init__(self, workers: int | None, progress: bool | None) -> None:
+        super().__init__()
         self._workers, self._progress = workers, progress
+        clear_dead_spills()
 
     def _stays_here(self, tasks: int) -> bool:
         return self._workers == 1 or tasks == 1
@@ -37,7 +41,14 @@ class Local(Engine):
     def sent(self, source: Source, tasks: int) -> Source:
         return source if self._stays_here(tasks) else super().sent(source, tasks)
 
-    def map(self, work: Work, tasks: Sequence[Any]) -> list[Any]:
+    def spill_place(self) -> str:
+        return self.cleanup.enter_context(spill_folder())
+
+    def hold(self, work: Work, tasks: Sequence[Any], feeding: Feeding | None) -> list[Any]:
+        return self.map(work, tasks, feeding)
+
+    def map(self, work: Work, tasks: Sequence[Any], feeding: Feeding | None = None) -> list[Any]:
+        work = partial(_work_when_fed, work, feeder(feeding))
         with progress_bar(self._progress, total=len(tasks), unit="task") as advance:
             if self._stays_here(len(tasks)):
                 return [(work(task, at, 0), advance(1))[0] for at, task in enumerate(tasks)]
@@ -47,22 +58,29 @@ class Local(Engine):
                 results = _gather(workers, calls, lambda _: advance(1), cancels=False)
         return list(map(_unpacked, results))
 
-    def run(self, job: MapReduce, tasks: list[Any]) -> list[Any]:
-        mapped = self.map(lambda task, *_: job.map(task), tasks)
-        return [job.reduce(at, 0, [tables[at] for tables in mapped]) for at in range(job.reducers)]
+    def reduce(self, work: Work, tasks: Sequence[Any], feeding: Feeding) -> list[Any]:
+        """The tables are in this process already."""
+        return Local(1, progress=False).map(work, tasks, feeding)
+
+
+def _work_when_fed(work: Work, fed: Any, task: Any, number: int, attempt: int) -> Any:
+    return work(fed(task, number), number, attempt)
 
 
 def map_splits(source: Source, fn: Function, executor: Any, progress: bool) -> list[Any]:
-    splits = source.splits()
+    splits = list(enumerate(source.splits()))
     if not splits:
         return []
-    with progress_bar(progress, total=len(splits), unit="split") as advance:
-        if is_instance(executor, "concurrent.futures.thread", "ThreadPoolExecutor"):
+    on_threads = is_instance(executor, "concurrent.futures.thread", "ThreadPoolExecutor")
+    engine = Local(1 if on_threads or not source.is_portable() else None, progress)
+    with engine.cleanup, progress_bar(progress, total=len(splits), unit="split") as advance:
+        fed = feeder(engine.feeding([source], [[split] for _, split in splits]))
+        if on_threads:
             groups = _grouped(splits, _MAX_TASKS)
-            calls = [partial(_each_split, source, fn, group) for group in groups]
+            calls = [partial(_each_split, source, fed, fn, group) for group in groups]
             results = _gather(executor, calls, lambda at: advance(len(groups[at])))
         else:
-            job = cloudpickle.dumps(partial(_each_split, source.for_tasks(), fn))
+            job = cloudpickle.dumps(partial(_each_split, source.for_tasks(), fed, fn))
             groups = _grouped(splits, max(_MIN_TASKS, min(_MAX_TASKS, _MAX_SENT // len(job))))
             with pool(None) if executor is None else nullcontext((executor, None)) as (on, here):
                 calls = [_packed(here, job, group) for group in groups]
@@ -96,10 +114,10 @@ def _gather(
     return [future.result() for future in numbers]
 
 
-def _each_split(source: Source, fn: Function, splits: Sequence[Any]) -> list[Any]:
+def _each_split(source: Source, fed: Any, fn: Function, splits: Sequence[Any]) -> list[Any]:
     results = []
-    for split in splits:
-        with source.open(split) as reader:
+    for number, split in splits:
+        with source.open(*fed([split], number)) as reader:
             result = fn(reader)
             # A generator, as `mapPartitions` takes, must run while the reader is open.
             results.append(list(result) if isinstance(result, Iterator) else result)

@@ -11,17 +11,23 @@ lazy import cloudpickle
 
 from .._optional import LazyModule, is_instance, require
 from ..output.base import Output, run_task
+from ..source import row_tables
+from ..source.exchange import Feed, Feeding, Work, nearest_shuffles
 from ..source.protocol import Source
-from .engine import Cluster, MapReduce, Work
+from ..source.tasks import Task
+from .engine import Cluster
 
 pa = LazyModule("pyarrow", "spark")
 pyspark = LazyModule("pyspark", "spark")
 datasource = LazyModule("pyspark.sql.datasource", "spark")
 
+_ROWS = ("key", "row")
+
 
 class Spark(Cluster):
-    def __init__(self, session: Any) -> None:
-        self._session = session
+    def __init__(self, context: Any) -> None:
+        super().__init__()
+        self._context = context
 
     def write(self, job: Output, records: Any) -> None:
         if is_instance(records, "pyspark", "RDD"):
@@ -34,23 +40,52 @@ class Spark(Cluster):
         if not has_tasks:
             run_task(job, 0, if_empty)
 
-    def map(self, work: Work, tasks: Sequence[Any]) -> list[Any]:
-        def run(task: bytes) -> bytes:
-            return bytes(cloudpickle.dumps(work(pickle.loads(task), *_this_attempt())))
+    def map(self, work: Work, tasks: Sequence[Any], feeding: Feeding | None = None) -> list[Any]:
+        def run(numbered: tuple[int, Any]) -> bytes:
+            return bytes(cloudpickle.dumps(_attempt(work, *numbered)))
 
-        results = _parallelised(list(tasks), self._session.sparkContext).map(run).collect()
-        return list(map(pickle.loads, results))
+        return list(map(pickle.loads, self.numbered(tasks, feeding).map(run).collect()))
 
-    def run(self, job: MapReduce, splits: list[Any]) -> list[Any]:
-        results: list[Any] = (
-            _parallelised(splits, self._session.sparkContext)
-            .flatMap(lambda split: enumerate(job.map(pickle.loads(split))))
-            .partitionBy(job.reducers, lambda reducer: reducer)
-            .values()
-            .mapPartitions(lambda tables: [job.reduce(*_this_attempt(), tables)])
-            .collect()
+    def hold(self, work: Work, tasks: Sequence[Any], feeding: Feeding | None) -> Any:
+        """An RDD of `(True, summary)` and `(False, block)`."""
+
+        def run(numbered: tuple[int, Any]) -> Iterator[tuple[bool, Any]]:
+            summary, blocks = _attempt(work, *numbered)
+            return chain([(True, summary)], ((False, block) for block in blocks))
+
+        return self.numbered(tasks, feeding).flatMap(run)
+
+    def numbered(self, tasks: Sequence[Any], feeding: Feeding | None) -> Any:
+        """An RDD with one `(number, task)` in each partition."""
+        # Pickled here, since Spark's own way with data cannot send a class from a notebook.
+        pickles = list(map(cloudpickle.dumps, enumerate(tasks)))
+        if not pickles:
+            return self._context.emptyRDD()
+        if feeding is None:
+            return self._context.parallelize(pickles, len(pickles)).map(pickle.loads)
+        receive = feeding.receive
+
+        def fed(number: int, blocks: Iterable[Any]) -> list[tuple[int, Any]]:
+            return [(number, receive(pickle.loads(pickles[number])[1], blocks))]
+
+        routed = self._context.union([self._routed(feed, len(tasks)) for feed in feeding.feeds])
+        return routed.partitionBy(len(tasks), int).values().mapPartitionsWithIndex(fed)
+
+    def _routed(self, feed: Feed, tasks: int) -> Any:
+        """An RDD of `(number, what that task gets of a block)`."""
+        summaries = []
+        if feed.needs_summaries:
+            # Kept, so that the users' functions do not run again for the blocks.
+            self.cleanup.callback(feed.held.persist(pyspark.StorageLevel.DISK_ONLY).unpersist)
+            summaries = feed.held.filter(lambda it: it[0]).values().collect()
+        route, blocks = feed.router(summaries), feed.held.filter(lambda it: not it[0]).values()
+        return blocks.flatMap(
+            lambda it: ((at, got) for at in range(tasks) for got in route(it, at))
         )
-        return results
+
+
+def _attempt(work: Work, number: int, task: Any) -> Any:
+    return work(task, number, _this_attempt()[1])
 
 
 def _this_attempt() -> tuple[int, int]:
@@ -63,8 +98,7 @@ def empty_input(job: Output, schema: Any) -> list[Any]:
     """What to write for a DataFrame with no rows, of which Spark sends no batch."""
     if not job._takes_rows:
         return []
-    types = require("pyspark.sql.pandas.types", "spark")
-    return [pa.Table.from_batches([], types.to_arrow_schema(schema, timezone="UTC"))]
+    return [pa.Table.from_batches([], _arrow_schema(schema))]
 
 
 def write_partition(job: Output, sources: Iterable[Any], if_empty: Iterable[Any] = ()) -> None:
@@ -79,26 +113,49 @@ def _write_batches(job: Output, if_empty: list[Any], batches: Iterable[Any]) -> 
     yield pa.record_batch({"done": [True]})
 
 
-def _parallelised(splits: list[Any], sc: Any) -> Any:
-    # Pickled here, since Spark's own way with data cannot send a class from a notebook.
-    pickles = list(map(cloudpickle.dumps, splits))
-    return sc.parallelize(pickles, len(pickles)) if pickles else sc.emptyRDD()
+def _splits(source: Source, sc: Any) -> Any:
+    """An RDD with a task of one split in each partition."""
+    engine, tasks = Spark(sc), [[split] for split in source.splits()]
+    return engine.numbered(tasks, engine.feeding([source], tasks)).values()
 
 
 def to_rdd(source: Source, sc: Any) -> Any:
-    return _parallelised(source.splits(), sc).mapPartitions(partial(_read, source.for_tasks()))
+    return _splits(source, sc).flatMap(partial(_read, source.for_tasks()))
 
 
-def _read(source: Source, splits: Iterable[bytes]) -> Iterator[Any]:
+def _read(source: Source, task: Task) -> Iterator[Any]:
     def readers() -> Iterator[Iterable[Any]]:
-        for split in splits:
-            with source.open(pickle.loads(split)) as reader:
+        for split in task:
+            with source.open(split) as reader:
                 yield reader
 
     return chain.from_iterable(readers())
 
 
+def _shuffled_dataframe(source: Source, session: Any) -> Any:
+    """A data source cannot wait for other tasks, so this comes from an RDD of Arrow batches."""
+    tasks, sent = _splits(source, session.sparkContext), source.for_actions()
+    firsts = tasks.flatMap(lambda task: [it.schema for it in islice(sent.tables(*task), 1)])
+    found = row_tables.widened(firsts.collect() or [source.schema()], _ROWS)
+    schema = _spark_schema(found)
+    wanted = _arrow_schema(schema)
+
+    def packed(task: Task) -> Iterator[tuple[bytes]]:
+        for batch in (batch for table in sent.tables(*task) for batch in table.to_batches()):
+            yield (row_tables.conformed(batch, found, _ROWS).cast(wanted).serialize().to_pybytes(),)
+
+    def unpacked(batches: Iterable[Any]) -> Iterator[Any]:
+        cells = (cell for batch in batches for cell in batch.column(0))
+        return (pa.ipc.read_record_batch(cell.as_py(), wanted) for cell in cells)
+
+    return session.createDataFrame(tasks.flatMap(packed), "batch binary").mapInArrow(
+        unpacked, schema
+    )
+
+
 def to_dataframe(source: Source, session: Any) -> Any:
+    if any(nearest_shuffles([source])):
+        return _shuffled_dataframe(source, session)
     # A data source of its own keeps the format, which may hold secrets, out of options and plans.
     plan, name = Plan(source), f"mrformats_{os.urandom(8).hex()}"
     members = {
@@ -114,18 +171,14 @@ class Plan:
     """What Spark needs of a source, listed once, and quick for each task to unpickle."""
 
     def __init__(self, source: Source) -> None:
-        fields = [(field.name, _spark_has(field.type)) for field in source.schema()]
-        types = require("pyspark.sql.pandas.types", "spark")
-        self.schema = types.from_arrow_schema(pa.schema(fields))
+        self.schema = _spark_schema(source.schema())
         self._source = source.for_tasks()
         self._splits = list(map(cloudpickle.dumps, source.splits()))
 
     def reader(self, schema: Any) -> Any:
         """A `DataSourceReader` that gives Arrow batches of `schema`."""
         places = self._places(schema.names)
-        wanted = require("pyspark.sql.pandas.types", "spark").to_arrow_schema(
-            schema, timezone="UTC"
-        )
+        wanted = _arrow_schema(schema)
         members = {
             "partitions": lambda _: list(map(datasource.InputPartition, range(len(self._splits)))),
             "read": lambda _, partition: self._read(partition, places, wanted),
@@ -154,6 +207,15 @@ class Plan:
         if partition is not None and partition.value is not None:
             for batch in self._source.arrow(pickle.loads(self._splits[partition.value])):
                 yield batch.select(places).rename_columns(schema.names).cast(schema)
+
+
+def _spark_schema(schema: Any) -> Any:
+    fields = [(field.name, _spark_has(field.type)) for field in schema]
+    return require("pyspark.sql.pandas.types", "spark").from_arrow_schema(pa.schema(fields))
+
+
+def _arrow_schema(schema: Any) -> Any:
+    return require("pyspark.sql.pandas.types", "spark").to_arrow_schema(schema, timezone="UTC")
 
 
 def _spark_has(arrow_type: Any) -> Any:

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from .._native import Tally
+from .._native import ReduceSide, Tally
 from ..errors import InputChangedError
 from .batch import Batch
 from .fingerprint import digest
@@ -152,7 +152,7 @@ class CountingCursor(Cursor):
     def identity(self) -> Any:
         if isinstance(self.reader, Cursor):
             return self.reader.identity()
-        if isinstance(self.reader, RecordReader):
+        if isinstance(self.reader, RecordReader | ReduceSide):
             return self.reader._identity()
         if hasattr(self._split, "start"):  # A range of a file, which another split size would move.
             return getattr(self._split, "path", None), super().identity()

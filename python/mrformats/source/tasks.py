@@ -16,14 +16,18 @@ _MOST_WEIGHT = 128 << 20
 _ENOUGH_TASKS = 64
 
 
-def plan_tasks(source: Source, parts: int | None = None) -> list[Task]:
-    """At least one task, or exactly `parts` of them."""
-    splits = source.splits()
-    if not source.is_portable():
-        return [splits, *[[]] * ((parts or 1) - 1)]
+def task_count(source: Source) -> int:
+    """How many tasks `source` is worth. It may not be possible to cut it into so many."""
     weight = source.weight()
     by_weight = min(weight // _LEAST_WEIGHT, max(_ENOUGH_TASKS, weight // _MOST_WEIGHT))
-    tasks = source.cut(parts or max(by_weight, min(len(splits), _ENOUGH_TASKS), 1))
+    return max(by_weight, min(len(source.splits()), _ENOUGH_TASKS), 1)
+
+
+def plan_tasks(source: Source, parts: int | None = None) -> list[Task]:
+    """At least one task, or exactly `parts` of them."""
+    if not source.is_portable():
+        return [source.splits(), *[[]] * ((parts or 1) - 1)]
+    tasks = source.cut(parts or task_count(source))
     return tasks if parts else [task for task in tasks if task] or [[]]
 
 

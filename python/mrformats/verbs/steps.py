@@ -68,11 +68,23 @@ class _Host(NamedTuple):
     def identity(self) -> Any:
         return self.reader._identity()
 
+    def location(self) -> Any:
+        return _location(self.reader)
+
     def explain(self, error: BaseException) -> None:
-        path, offset = self.reader._location() if self.reader else (None, None)
-        if isinstance(error, Exception) and path is not None:
-            place = path if offset is None else f"{path}, offset {offset}"
-            error.add_note(f"at the record from {place}")
+        add_place(self.reader, error)
+
+
+def _location(reader: Any) -> Any:
+    return reader._location() if hasattr(reader, "_location") else (None, None)
+
+
+def add_place(reader: Any, error: BaseException) -> None:
+    """Notes where the last record of `reader` is, if that is known."""
+    path, offset = _location(reader)
+    if isinstance(error, Exception) and path is not None:
+        place = path if offset is None else f"{path}, offset {offset}"
+        error.add_note(f"at the record from {place}")
 
 
 class StepsCursor(Cursor):

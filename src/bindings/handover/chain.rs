@@ -94,13 +94,25 @@ fn items<'py>(record: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyTuple>> {
     })
 }
 
-fn keyed(record: Bound<'_, PyAny>, width: usize) -> PyResult<Bound<'_, PyTuple>> {
+/// A record that must have `width` items.
+pub fn keyed(record: Bound<'_, PyAny>, width: usize) -> PyResult<Bound<'_, PyTuple>> {
     let is_sequence = record.is_instance_of::<PyTuple>() || record.is_instance_of::<PyList>();
     if !is_sequence || record.len()? != width {
         let shown: String = record.repr()?.to_string().chars().take(80).collect();
         return Err(PyTypeError::new_err(format!("expected a (key, value) pair, not {shown}")));
     }
     items(record)
+}
+
+/// What a user's function raised. Passed on, `StopIteration` would look like the end of the input.
+#[cold]
+pub fn not_the_end(py: Python<'_>, error: PyErr) -> PyErr {
+    if !error.is_instance_of::<PyStopIteration>(py) {
+        return error;
+    }
+    let replacement = PyRuntimeError::new_err("the function raised StopIteration");
+    replacement.set_cause(py, Some(error));
+    replacement
 }
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -205,15 +217,8 @@ impl Chain {
 
     /// What a user's function raised, with the place of the record.
     #[cold]
-    fn explained(&self, py: Python<'_>, mut error: PyErr) -> PyErr {
-        if error.is_instance_of::<PyStopIteration>(py) {
-            // Passed on, it would look like the end of the input.
-            let cause = std::mem::replace(
-                &mut error,
-                PyRuntimeError::new_err("the function raised StopIteration"),
-            );
-            error.set_cause(py, Some(cause));
-        }
+    fn explained(&self, py: Python<'_>, error: PyErr) -> PyErr {
+        let error = not_the_end(py, error);
         self.host.bind(py).call_method1("explain", (error.value(py),)).err().unwrap_or(error)
     }
 
@@ -295,6 +300,11 @@ impl Chain {
                 return Ok(Some(output));
             }
         }
+    }
+
+    /// The file and the offset of the last input, which `host.location()` gives.
+    fn _location<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        self.host.bind(py).call_method0("location")
     }
 
     /// `(state, inputs, outputs)`.

@@ -9,6 +9,7 @@ mod reader;
 mod slot;
 mod tally;
 
+pub use chain::{keyed, not_the_end};
 use pyo3::prelude::*;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
