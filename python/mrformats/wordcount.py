@@ -76,7 +76,7 @@ def _map_reduce(
     def count(task: Task) -> list[bytes]:
         return _count(new_counter(), sent, task).serialise(reducers)
 
-    return engine.run(MapReduce(count, _combine, reduce, reducers), tasks)
+    return engine.run(MapReduce(count, _combine, reduce, reducers), tasks, source)
 
 
 def _combine(tables: Iterable[bytes]) -> bytes:
