@@ -1,4 +1,4 @@
-"""Random chains of all the verbs over `(key, text)`, with what plain Python and PySpark make of them."""
+"""Random chains of all the verbs over `(key, text)`, with what plain Python makes of them."""
 
 from collections import defaultdict
 from operator import add

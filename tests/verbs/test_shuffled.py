@@ -125,7 +125,7 @@ def test_a_bad_key_is_named_with_its_record(tmp_path, key):
     fmt = mr.TextInputFormat(tmp_path / "in").map(lambda it: (key if it[0] else 0, 1))
     for bad in (fmt.reduce_by_key(add), fmt.sort_by_key(), fmt.distinct(), fmt.join(fmt)):
         with pytest.raises(
-            (TypeError, ValueError), match="a key must be text|NaN cannot"
+            (TypeError, ValueError), match=r"a key must be text|NaN cannot"
         ) as caught:
             bad.count()
         assert caught.value.__notes__ == [f"at the record from {tmp_path / 'in'}, offset 2"]
@@ -243,5 +243,6 @@ def test_a_scripts_and_a_notebooks_classes_are_shuffled(tmp_path):
 
 @pytest.mark.skipif(not os.path.exists("/dev/stdin"), reason="needs a path for a pipe")
 def test_a_pipe_is_shuffled():
-    job = "import mrformats as mr; print(mr.TextInputFormat('/dev/stdin').values().distinct().collect())"
+    job = "from mrformats import *\n"
+    job += "print(TextInputFormat('/dev/stdin').values().distinct().collect())"
     assert subprocess.check_output([sys.executable, "-c", job], input=b"b\na\nb") == b"['b', 'a']\n"

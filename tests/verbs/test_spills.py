@@ -53,7 +53,7 @@ def test_spills_are_private_and_go_after_success_and_failure(spills):
         (lambda _: os._exit(1), Exception),
     ):
         for job in (fmt.map(failing), fmt.map(failing).shuffle()):
-            with pytest.raises(error, match="zero|terminated"):
+            with pytest.raises(error, match=r"zero|terminated"):
                 job.count(workers=2)
             assert not os.listdir(spills)
 

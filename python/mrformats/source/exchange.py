@@ -202,7 +202,7 @@ def _cut(block: Block, low: bytes, high: bytes | None) -> Any:
 
 
 class _Router:
-    """A shuffle's `Route`. `wanted` has each task's splits of it, with their numbers in the task."""
+    """A shuffle's `Route`. `wanted` has each task's splits of it, with their numbers there."""
 
     def __init__(
         self,
@@ -230,7 +230,8 @@ class _Router:
 
 
 def _receive(shuffles: set[str], task: Task, deliveries: Iterable[Delivery]) -> Task:
-    by_split, file = defaultdict(list), None
+    by_split: dict[int, list[Delivery]] = defaultdict(list)
+    file = None
     for delivery in deliveries:
         if isinstance(place := delivery.block.run[0], bytes):
             file = file or SpillFile()

@@ -1,4 +1,4 @@
-"""Pickles of the values that the core cannot pack. A script's classes are stored once, not in each."""
+"""Pickles of the values that the core cannot pack. A script's classes are kept beside them."""
 
 import pickle
 from collections.abc import Mapping
