@@ -20,9 +20,7 @@ _PLAIN = (str, bytes, int, float, type(None))
 _SETTINGS = (*_PLAIN, tuple, list, dict, set, frozenset, re.Pattern, os.PathLike)
 
 
-def job_fingerprint(
-    output: Output, source: Source, parts: int | None, engine: Any
-) -> dict[str, str]:
+def job_fingerprint(output: Output, source: Source, parts: int | None) -> dict[str, str]:
     """Digests, under the words that name them in an error. Raises if a resume cannot be sound."""
     if (options := output._deciding_options()) is None:
         cause = f"{type(output).__name__} has another committer"
@@ -34,10 +32,7 @@ def job_fingerprint(
             "resume=True cannot tell whether a table's rows have changed: write them to files "
             "first, or subclass the format and define fingerprint()"
         )
-    sources = list(_family(source))
-    leaves = [it for it in sources if not it.parents]
-    # Each engine may deal keys to tasks in a way of its own.
-    is_dealt = any(_may_shuffle(it) for it in sources)
+    leaves = list(_leaves(source))
     return {
         "the release of mrformats or Python": digest(__version__, sys.version_info[:2]),
         "the input's files or options": digest([it.fingerprint(VERSION) for it in leaves]),
@@ -45,15 +40,15 @@ def job_fingerprint(
             source.fingerprint(VERSION), list(_UsersCode().digests(source))
         ),
         "parts or the size of splits": digest(parts, [it.splits() for it in leaves]),
-        "the engine": type(engine).__name__ if is_dealt else "",
         "the output's options": digest(options, list(_UsersCode().digests(options))),
     }
 
 
-def _family(source: Source) -> Iterator[Source]:
-    yield source
+def _leaves(source: Source) -> Iterator[Source]:
+    if not source.parents:
+        yield source
     for parent in source.parents:
-        yield from _family(parent)
+        yield from _leaves(parent)
 
 
 def _can_change_unseen(source: Source) -> bool:
@@ -63,12 +58,6 @@ def _can_change_unseen(source: Source) -> bool:
     if source.parents:
         return any(map(_can_change_unseen, source.parents))
     return not isinstance(source, CustomSource)
-
-
-def _may_shuffle(source: Source) -> bool:
-    """Whether it is a verb other than the per-record ones, which all have steps."""
-    has_own_verb = type(source).holds_verbs is not Source.holds_verbs
-    return has_own_verb and not hasattr(source, "_steps")
 
 
 class _UsersCode:

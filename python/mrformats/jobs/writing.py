@@ -24,7 +24,7 @@ def write(
     if not resume:
         with running_job(output) as job:
             return _run_tasks(job, partial(_write, job), source, options, parts)
-    fingerprint = job_fingerprint(output, source, parts, options.get("engine"))
+    fingerprint = job_fingerprint(output, source, parts)
     with suppress(LostTasksError):
         return _resume(output, source, options, parts, fingerprint)
     _resume(output, source, options, parts, fingerprint)
