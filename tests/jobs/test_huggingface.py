@@ -39,7 +39,7 @@ def test_map_shuffle_nodes_and_workers_keep_each_row_once(fmt):
     expected = sorted(line.upper() for _, line in fmt)
     nodes = [split_dataset_by_node(dataset, rank, 2) for rank in range(2)]
     assert sorted(row["loud"] for node in nodes for row in node) == expected
-    loader = DataLoader(dataset, batch_size=None, num_workers=2)
+    loader = DataLoader(dataset, batch_size=None, num_workers=2, multiprocessing_context="fork")
     assert sorted(row["loud"] for row in loader) == expected
 
 

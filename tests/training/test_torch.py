@@ -98,7 +98,7 @@ def test_each_record_once_over_ranks_and_workers(
         assert even is None or len(set(counts)) == 1
 
 
-@pytest.mark.parametrize("context", ["fork", "spawn"])
+@pytest.mark.parametrize("context", ["fork", "forkserver", "spawn"])
 def test_workers_share_one_file(tmp_path, context):
     fmt = numbers(tmp_path, 1000)
     assert fmt.count() == 1000  # the parent's threads are running when it forks
@@ -205,7 +205,9 @@ def test_stateful_loader_resumes_at_every_step(tmp_path, workers, mixed, loader_
         transform = number if loader_batches else batch_numbers
         dataset = RecordDataset(fmt, batch_size=own, transform=transform, shuffle=mixed)
         dataset.set_epoch(2)
-        return StatefulDataLoader(dataset, theirs, num_workers=workers, collate_fn=list)
+        # A worker that is not forked spends seconds on importing PyTorch, and here are hundreds.
+        forked = {"num_workers": workers, "multiprocessing_context": "fork"} if workers else {}
+        return StatefulDataLoader(dataset, theirs, collate_fn=list, **forked)
 
     loader, expected, states = make(), [], []
     for batch in loader:
