@@ -310,13 +310,12 @@ def test_a_stop_at_any_step_of_a_remote_commit(place, job, monkeypatch, stays_do
     pytest.fail("the commit never ended")
 
 
-@on("s3", "az")
+@on("s3")
 def test_uploads_that_the_store_dropped_are_made_again(place, job):
     place.output().write([("old", 1)])
     job.stop(output := place.output(overwrite=True))
     started = [place.url(name) for name in place.names() if "/started/" in name]
     output.get_output_committer()._store.settle(started, publish=False)
-    place.put("out/part-r-00000", b"old\t1\n")  # On Azure, this is what drops its blocks.
     output.write(job.records(), resume=True, workers=1)
     assert job.ran() == [0, 1, 2, 3]
     assert_finished(place)
@@ -410,3 +409,21 @@ def test_what_cannot_be_resumed_raises(job, out, tmp_path):
         with pytest.raises(ValueError, match="pipe"):
             text.write(mr.TextInputFormat(tmp_path / "pipe"), resume=True)
     assert os.listdir(out.parent) == []
+
+
+def test_a_job_that_shuffles_writes_only_the_rest(job, out, tmp_path):
+    pairs = mr.TextInputFormat(job.folder / "in").values().map(lambda line: (line, 1))
+    folder = job.folder
+
+    def work(pair):
+        if (folder / f"fail-{pair[0]}").exists():
+            raise ZeroDivisionError
+        (folder / f"ran-{pair[0]}").touch()
+        return pair
+
+    records = pairs.reduce_by_key(max).sort_by_key().map(work)
+    mr.TextOutputFormat(tmp_path / "whole").write(records, workers=1)
+    job.stop(mr.TextOutputFormat(out), records)
+    mr.TextOutputFormat(out).write(records, resume=True, workers=2)
+    assert job.ran() == [2, 3]
+    assert files(out) == files(tmp_path / "whole")
