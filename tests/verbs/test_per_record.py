@@ -94,6 +94,14 @@ def test_stop_iteration_in_a_function_is_not_the_end(text):
         list(text.map(lambda _: next(iter(()))))
 
 
+def test_a_state_is_held_to_the_functions(text):
+    state = iter(text.values().map(lambda line: line + "a")).state_dict()
+    iter(text.values().map(lambda line: line + "a")).load_state_dict(state)
+    for other in (lambda line: line + "b", lambda line: [it + "a" for it in line]):
+        with pytest.raises(ValueError, match="other files or options"):
+            iter(text.values().map(other)).load_state_dict(state)
+
+
 def test_mistakes_are_named(text):
     with pytest.raises(TypeError, match="pair"):
         text.values().values().first()

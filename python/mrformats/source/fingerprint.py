@@ -63,6 +63,8 @@ class _Describer:
     def describe(self, value: Any, depth: int) -> str:
         if value is None or isinstance(value, _PLAIN):
             return repr(value)
+        if self._version > 1 and isinstance(value, FunctionType | CodeType):
+            depth = _MAX_DEPTH  # All of a function counts, however deep it lies.
         if depth == 0 or (self._version > 1 and id(value) in self._within):
             return ""
         self._within.add(id(value))
