@@ -51,10 +51,17 @@ pub fn take_length(bytes: &mut &[u8]) -> Option<usize> {
 
 /// The first 16 bytes, padded with zeros, as a number that sorts as they do.
 #[inline]
-pub(super) fn prefix(bytes: &[u8]) -> u128 {
-    u128::from_be_bytes(bytes.first_chunk().copied().unwrap_or_else(|| {
-        let mut padded = [0; 16];
-        padded[..bytes.len()].copy_from_slice(bytes);
-        padded
-    }))
+pub fn prefix(bytes: &[u8]) -> u128 {
+    // Two loads that may overlap are quicker than a copy of any length.
+    let shift = |width: usize| 8 * (16 - width);
+    let ends = |first: u128, last: u128, width| first << shift(width) | last << shift(bytes.len());
+    if let Some(first) = bytes.first_chunk() {
+        u128::from_be_bytes(*first)
+    } else if let Some((first, last)) = bytes.first_chunk().zip(bytes.last_chunk()) {
+        ends(u64::from_be_bytes(*first).into(), u64::from_be_bytes(*last).into(), 8)
+    } else if let Some((first, last)) = bytes.first_chunk().zip(bytes.last_chunk()) {
+        ends(u32::from_be_bytes(*first).into(), u32::from_be_bytes(*last).into(), 4)
+    } else {
+        bytes.iter().rfold(0, |rest, byte| u128::from(*byte) << shift(1) | rest >> 8)
+    }
 }

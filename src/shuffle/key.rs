@@ -18,9 +18,19 @@ const SIGN: u64 = 1 << 63;
 const EXACT: u8 = 1;
 
 #[inline]
+fn first_zero(bytes: &[u8]) -> Option<usize> {
+    const SHORT: usize = 16; // as most keys are, for which a call would cost more than the search
+    if bytes.len() < SHORT {
+        bytes.iter().position(|byte| *byte == 0)
+    } else {
+        memchr::memchr(0, bytes)
+    }
+}
+
+#[inline]
 pub fn put_string(out: &mut Vec<u8>, tag: u8, mut bytes: &[u8]) {
     out.push(tag);
-    while let Some(zero) = memchr::memchr(0, bytes) {
+    while let Some(zero) = first_zero(bytes) {
         out.extend_from_slice(&bytes[..=zero]);
         out.push(ESCAPE);
         bytes = &bytes[zero + 1..];
@@ -81,11 +91,11 @@ pub fn take_token<'a>(key: &mut &'a [u8]) -> Option<Token<'a>> {
 
 #[inline]
 fn take_string<'a>(key: &mut &'a [u8]) -> Option<Cow<'a, [u8]>> {
-    let mut string = Cow::Borrowed(key.split_off(..memchr::memchr(0, key)?)?);
+    let mut string = Cow::Borrowed(key.split_off(..first_zero(key)?)?);
     while let Some(rest) = key.strip_prefix(&[0, ESCAPE]) {
         *key = rest;
         string.to_mut().push(0);
-        string.to_mut().extend_from_slice(key.split_off(..memchr::memchr(0, key)?)?);
+        string.to_mut().extend_from_slice(key.split_off(..first_zero(key)?)?);
     }
     key.split_off_first().map(|_| string)
 }

@@ -12,7 +12,7 @@ mod sample;
 mod sorter;
 mod spill;
 
-pub use entry::{Entry, put_length, take_length};
+pub use entry::{Entry, prefix, put_length, take_length};
 pub use merge::Merge;
 pub use run::Run;
 pub use sorter::{Sorted, Sorter};

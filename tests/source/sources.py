@@ -164,6 +164,11 @@ def random_format(folder, kind, rng):
     def files():
         return random_files(folder, "text", rng)
 
+    def few():
+        """Few enough records to be quick, since each copy of a shuffle reads them all."""
+        (folder / "few").write_text("".join(f"{rng.randrange(999)}\n" for _ in range(1500)))
+        return mr.TextInputFormat(folder / "few", max_split_size=rng.choice([None, 2003]))
+
     def subclass(cls):
         files()
         return cls(folder / "in", max_split_size=30_011)
@@ -189,16 +194,12 @@ def random_format(folder, kind, rng):
         "sample": lambda: random_files(folder, "json", rng).sample(0.5),
         "map values": lambda: files().map_values(len),
         "map batches": lambda: files().map_batches(list, 700),
-        "reduce": lambda: files().map(by_length).reduce_by_key(max),
+        "reduce": lambda: few().map(by_length).reduce_by_key(max),
         "group": lambda: listed(rng).group_by_key().map_values(len),
-        "sort": lambda: files().map(by_length).sort_by_key(),
+        "sort": lambda: few().map(by_length).sort_by_key(),
         "distinct": lambda: random_files(folder, "json", rng).distinct(last_digits),
-        "shuffle": lambda: files().shuffle(3).sample(0.5),
-        "keyed join": lambda: (
-            sorted_parts(folder / "a", rng)
-            .join(sorted_parts(folder / "b", rng), "outer")
-            .map_values(str)
-        ),
+        "shuffle": lambda: few().shuffle(3).sample(0.5),
+        "keyed join": lambda: few().map(by_length).join(listed(rng), "left").map_values(str),
         "parquet": lambda: parquet(folder, rng),
         "parquet skip": lambda: parquet(
             folder, rng, schema=pa.schema({"n": pa.int8()}), on_bad_record="skip"

@@ -223,6 +223,29 @@ def test_rows_stay_rows(tmp_path):
         assert list(mr.JsonInputFormat(out).values()) == firsts.to_arrow().to_pylist() == rows[:40]
 
 
+def test_a_stopped_write_resumes_with_the_same_parts(tmp_path):
+    def job(name):
+        stop = str(tmp_path / "stop")
+
+        def fragile(record):
+            if record[0] == "a" and os.path.exists(stop):
+                raise OSError("stopped")
+            return record
+
+        fmt = mr.KeyValueTextInputFormat(tmp_path / "in", max_split_size=999)
+        sorted_pairs = fmt.distinct().sort_by_key().map(fragile)
+        mr.TextOutputFormat(tmp_path / name).write(sorted_pairs, workers=1, resume=True)
+        return [part.read_bytes() for part in sorted(tmp_path.glob(f"{name}/part*"))]
+
+    pairs(tmp_path, random.Random(0))
+    expected = job("whole")
+    (tmp_path / "stop").touch()
+    with pytest.raises(OSError, match="stopped"):
+        job("resumed")
+    (tmp_path / "stop").unlink()
+    assert job("resumed") == expected
+
+
 JOB = """
 import dataclasses, mrformats as mr
 @dataclasses.dataclass

@@ -95,7 +95,15 @@ fn items<'py>(record: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyTuple>> {
 }
 
 /// A record that must have `width` items.
+#[inline]
 pub fn keyed(record: Bound<'_, PyAny>, width: usize) -> PyResult<Bound<'_, PyTuple>> {
+    match record.cast_exact::<PyTuple>() {
+        Ok(items) if items.len() == width => Ok(items.clone()),
+        _ => keyed_sequence(record, width),
+    }
+}
+
+fn keyed_sequence(record: Bound<'_, PyAny>, width: usize) -> PyResult<Bound<'_, PyTuple>> {
     let is_sequence = record.is_instance_of::<PyTuple>() || record.is_instance_of::<PyList>();
     if !is_sequence || record.len()? != width {
         let shown: String = record.repr()?.to_string().chars().take(80).collect();

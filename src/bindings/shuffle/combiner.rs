@@ -11,14 +11,17 @@ use pyo3::types::{PyBytes, PyFloat, PyInt, PyString};
 use super::Object;
 use super::keys::KeyEncoder;
 use super::values::Packer;
+use crate::shuffle::prefix;
 
-/// A slot, its place in the table, and a small value.
-const BYTES_FOR_EACH_KEY: usize = 112;
+/// A slot in a table that may be half empty, and a small value.
+const BYTES_FOR_EACH_KEY: usize = 144;
 /// About how much larger objects are than their packed form.
 const OBJECT_FACTOR: usize = 6;
 const VALUES_BETWEEN_WEIGHINGS: usize = 16;
 
 struct Slot {
+    /// All of a short key, which is then found with no look at other memory.
+    start: u128,
     encoded: Range<usize>,
     /// The first key, unless it is plain.
     key: Option<Py<PyAny>>,
@@ -28,8 +31,7 @@ struct Slot {
 #[derive(Default)]
 pub struct Combiner {
     hasher: RandomState,
-    table: HashTable<u32>,
-    slots: Vec<Slot>,
+    slots: HashTable<Slot>,
     keys: Vec<u8>,
     /// The memory that is held, supposing that the function keeps all that it is given.
     pub weight: usize,
@@ -48,21 +50,24 @@ impl Combiner {
         packer: &mut Packer,
     ) -> PyResult<()> {
         self.weight += self.weigh(&value, packer)?;
-        let Self { hasher, table, slots, keys, .. } = self;
-        let key_of = |slot: &u32| &keys[slots[*slot as usize].encoded.clone()];
-        let hash = hasher.hash_one(&encoded.bytes[..]);
-        if let Some(slot) = table.find(hash, |slot| key_of(slot) == encoded.bytes) {
-            let held = &mut slots[*slot as usize].value;
+        let (Self { hasher, slots, keys, .. }, bytes) = (&mut *self, &encoded.bytes[..]);
+        let (start, hash) = (prefix(bytes), hasher.hash_one(bytes));
+        let is_same = |slot: &Slot| {
+            (slot.start, slot.encoded.len()) == (start, bytes.len())
+                && (bytes.len() <= size_of_val(&start) || keys[slot.encoded.clone()] == *bytes)
+        };
+        if let Some(Slot { value: held, .. }) = slots.find_mut(hash, is_same) {
             let reduced = function.call1((&*held, value))?.unbind();
             std::mem::replace(held, reduced).drop_ref(function.py());
             return Ok(());
         }
-        table.insert_unique(hash, slots.len() as u32, |slot| hasher.hash_one(key_of(slot)));
-        let (start, key) = (keys.len(), (!encoded.is_plain).then(|| key.unbind()));
-        keys.extend_from_slice(&encoded.bytes);
+        let key = (!encoded.is_plain).then(|| key.unbind());
         let copies = if key.is_some() { OBJECT_FACTOR } else { 1 };
-        slots.push(Slot { encoded: start..keys.len(), key, value: value.unbind() });
-        self.weight += BYTES_FOR_EACH_KEY + copies * encoded.bytes.len();
+        let encoded = keys.len()..keys.len() + bytes.len();
+        keys.extend_from_slice(bytes);
+        let slot = Slot { start, encoded, key, value: value.unbind() };
+        slots.insert_unique(hash, slot, |slot| hasher.hash_one(&keys[slot.encoded.clone()]));
+        self.weight += BYTES_FOR_EACH_KEY + copies * bytes.len();
         Ok(())
     }
 
@@ -89,10 +94,9 @@ impl Combiner {
         py: Python<'py>,
         mut emit: impl FnMut(&[u8], Option<Object<'py>>, Object<'py>) -> PyResult<()>,
     ) -> PyResult<()> {
-        for Slot { encoded, key, value } in self.slots.drain(..) {
+        for Slot { encoded, key, value, .. } in self.slots.drain() {
             emit(&self.keys[encoded], key.map(|key| key.into_bound(py)), value.into_bound(py))?;
         }
-        self.table.clear();
         self.keys.clear();
         self.weight = 0;
         Ok(())

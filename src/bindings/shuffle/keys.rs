@@ -40,7 +40,7 @@ impl KeyEncoder {
                 key::put_string(out, key::TEXT, text.extract()?);
             }
         } else if key.is_instance_of::<PyInt>()
-            && let Ok(number) = key.extract::<i128>()
+            && let Ok(number) = key.extract::<i64>().map(i128::from).or_else(|_| key.extract())
             && number.unsigned_abs() <= u64::MAX.into()
         {
             self.is_plain &= key.is_exact_instance_of::<PyInt>()
