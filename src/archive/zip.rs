@@ -160,7 +160,7 @@ fn sizes_and_offset(record: &[u8], mut extra: &[u8]) -> Option<[u64; 3]> {
         && let Some((data, rest)) = rest.split_at_checked(field::<2>(header, 2) as usize)
     {
         if field::<2>(header, 0) == 1 {
-            let mut wide = data.chunks_exact(8);
+            let mut wide = data.as_chunks::<8>().0.iter();
             for number in numbers.iter_mut().filter(|number| **number == u64::from(u32::MAX)) {
                 *number = field::<8>(wide.next()?, 0);
             }

@@ -240,23 +240,20 @@ fn past_quotes(
     opens: bool,
 ) -> (usize, Quotes) {
     let is_quote = |at: usize| bytes.get(at).copied() == dialect.quote;
-    let (mut closing, mut has_doubled) = (0, false);
-    while opens {
-        let Some(found) = stops.find(|&at| is_quote(at)) else {
-            return (bytes.len(), Quotes::Open);
-        };
-        closing = found;
-        if !is_quote(closing + 1) {
-            break;
+    let mut has_doubled = false;
+    let closing = loop {
+        match opens.then(|| stops.find(|&at| is_quote(at))) {
+            None => break None,
+            Some(None) => return (bytes.len(), Quotes::Open),
+            Some(Some(quote)) if !is_quote(quote + 1) => break Some(quote),
+            Some(Some(_)) => (has_doubled, _) = (true, stops.next()),
         }
-        has_doubled = true;
-        stops.next();
-    }
+    };
     let end = stops.find(|&at| !is_quote(at)).unwrap_or(bytes.len());
-    match opens {
-        false => (end, Quotes::Stray),
-        true if end == closing + 1 && !has_doubled => (end, Quotes::Around),
-        true => (end, Quotes::Within),
+    match closing {
+        None => (end, Quotes::Stray),
+        Some(quote) if end == quote + 1 && !has_doubled => (end, Quotes::Around),
+        Some(_) => (end, Quotes::Within),
     }
 }
 

@@ -70,7 +70,9 @@ impl IndexFile {
         let tail_at = stored.size().checked_sub(tail.len() as u64).ok_or_else(damaged)?;
         stored.read_exact_at(&mut tail, tail_at)?;
         let pairs = tail
-            .chunks_exact(16)
+            .as_chunks::<16>()
+            .0
+            .iter()
             .map(|pair| (little_endian(&pair[..8]), little_endian(&pair[8..])));
         let mut pairs: Vec<_> = pairs.take(input.segments.len() + 1).collect();
         let sound = pairs.is_sorted_by_key(|pair| pair.0) && pairs[0].0 == 0;

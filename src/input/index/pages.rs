@@ -28,7 +28,7 @@ impl<W: Write> PageWriter<W> {
     pub fn extend(&mut self, numbers: impl Iterator<Item = u64>) -> Result<()> {
         let mut waiting = std::mem::take(&mut self.waiting);
         waiting.extend(numbers);
-        waiting.chunks_exact(PAGE).for_each(|page| self.encode(page));
+        waiting.as_chunks::<PAGE>().0.iter().for_each(|page| self.encode(page));
         waiting.drain(..waiting.len() - waiting.len() % PAGE);
         self.waiting = waiting;
         if self.encoded.len() >= FLUSH_AT {
