@@ -98,9 +98,10 @@ def _count(
                 counter.add_files(source.files, split, advance)
         return counter.finish()
     reader = (source if task is None else TaskSource(source, task)).reader()
+    may_be_rows = source.has_rows or source.holds_verbs()
     with reader, bar(unit=" records") as advance:
         for batch in reader.batches():
-            counter.add_values(map(_only_text, batch.values) if source.has_rows else batch.values)
+            counter.add_values(map(_only_text, batch.values) if may_be_rows else batch.values)
             advance(len(batch))
     return counter.finish()
 

@@ -333,3 +333,12 @@ def test_a_killed_datasets_copy_is_cleared_by_the_next(tmp_path, monkeypatch):
     (dead / "lock").touch()
     datasets = [RecordDataset(Squares(3), shuffle=True) for _ in range(2)]
     assert not dead.exists() and len(list(tmp_path.glob("mrformats-*"))) == len(datasets)
+
+
+def test_a_shuffled_dataset_runs_its_last_maps_in_each_epoch(tmp_path):
+    (tmp_path / "lines").write_text("".join(f"{n}\n" for n in range(50)))
+    for source in (lines := mr.TextInputFormat(tmp_path / "lines"), lines.filter(bool)):
+        noisy = source.values().map(lambda line: (int(line), random.random()))
+        dataset = RecordDataset(noisy, shuffle=True)
+        first, second = dict(list(dataset)), dict(list(dataset))
+        assert sorted(first) == list(range(50)) and all(first[n] != second[n] for n in first)

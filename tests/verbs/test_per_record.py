@@ -3,10 +3,12 @@
 import json
 import os
 import random
+import sqlite3
 import subprocess
 import sys
 import time
 import traceback
+from contextlib import closing
 from operator import add
 
 import pyarrow as pa
@@ -132,6 +134,88 @@ def test_a_random_split_is_disjoint_and_whole(text):
     parts = [list(part) for part in text.with_path().random_split([8, 0, 2], seed=1)]
     assert sorted(parts[0] + parts[2]) == list(text.with_path()) and parts[1] == []
     assert 0.77 < len(parts[0]) / 6000 < 0.83
+
+
+class PassedOn(mr.TextInputFormat):
+    def create_record_reader(self, split):
+        return super().create_record_reader(split)
+
+
+class Changing(mr.TextInputFormat):
+    def create_record_reader(self, split):
+        return ((None, {"at": (split.path, at)}) for at, _ in super().create_record_reader(split))
+
+
+@pytest.mark.parametrize(
+    "wrapped", [lambda path: mr.MultipleInputs([(mr.TextInputFormat(path), None)]), PassedOn]
+)
+def test_loops_and_actions_draw_alike_through_a_wrapper(text, tmp_path, wrapped):
+    sampled = wrapped(tmp_path / "*.txt").sample(0.5)
+    assert list(sampled) == sampled.collect(workers=1) == list(text.sample(0.5))
+
+
+def test_a_draw_is_not_moved_by_what_functions_do_to_a_record(text, tmp_path):
+    source = Changing(tmp_path / "*.txt")
+    popped = source.values().map(lambda row: row.pop("at")).sample(0.5)
+    assert list(popped) == [row["at"] for _, row in source.sample(0.5)]
+    assert [it[1:] for it in source.sample(0.5).with_path()] == list(source.sample(0.5))
+
+
+def test_a_sample_of_a_flat_map_survives_a_cut(text):
+    many = text.flat_map(lambda record: [(record, n) for n in range(20)]).filter(lambda it: it[1])
+    expected = list(sampled := many.sample(0.5))
+    assert [it for n in range(2) for it in many.shard(n, 2).sample(0.5)] == expected
+    reader = iter(sampled)
+    assert [next(reader), *sampled.remaining([reader.state_dict()])] == expected
+
+
+def test_a_sample_follows_batches_only_after_a_shuffle(text):
+    batched = text.map_batches(list)
+    for source in (batched, batched.shard(0, 2), mr.MultipleInputs([(batched, None)])):
+        with pytest.raises(TypeError, match="before map_batches"):
+            source.sample(0.5)
+    assert 2700 < batched.shuffle().sample(0.5).count(workers=1) < 3300
+
+
+def test_values_are_last_whatever_the_columns(text, tmp_path):
+    assert list(text.with_path().map_values(len).values()) == [len(line) for _, line in text]
+    with closing(sqlite3.connect(tmp_path / "db")) as db:
+        db.executescript("create table t(a integer primary key, b, c); insert into t values(1,2,3)")
+    table = mr.DBInputFormat(f"sqlite:///{tmp_path}/db", table="t")
+    assert list(table.values()) == [(1, 2, 3)] and list(table.map_values(sum)) == [(1, 6)]
+
+
+def test_batch_functions_may_return_arrays_or_yield_tables(text):
+    def halves(batch):
+        table = pa.table({"line": batch.values})
+        yield from (table[:1], table[1:])
+
+    expected = list(text.values())
+    assert [row["line"] for row in text.map_batches(halves)] == expected
+    assert list(text.map_batches(lambda batch: pa.chunked_array([batch.values]))) == expected
+    with pytest.raises(TypeError, match="list of records"):
+        text.map_batches(lambda batch: (batch.keys, batch.values)).first()
+
+
+@pytest.mark.parametrize("odd", [None, (1, 2)])
+def test_records_of_mixed_shapes_make_no_table(text, odd):
+    with pytest.raises(TypeError, match="one table cannot hold"):
+        text.map(lambda record: {"a": 1} if record[0] else odd).to_arrow(workers=1)
+
+
+def test_a_dict_that_is_filled_again_gives_each_of_its_rows(text):
+    def numbered(_, row={}):  # noqa: B006
+        for row["n"] in range(2):
+            yield row
+
+    assert text.flat_map(numbered).to_arrow(workers=1)["n"].to_pylist() == [0, 1] * 6000
+
+
+def test_a_filter_keeps_the_columns_of_records_with_paths(text, tmp_path):
+    for name, source in {"all": text.with_path(), "kept": text.with_path().filter(bool)}.items():
+        mr.JsonOutputFormat(tmp_path / name).write(source, workers=1)
+    rows = [list(mr.JsonInputFormat(tmp_path / name).values()) for name in ("all", "kept")]
+    assert rows[0] == rows[1]
 
 
 @pytest.fixture

@@ -99,7 +99,10 @@ def _reduced(fn: Callable[[Any, Any], Any], records: Iterable[Any]) -> list[Any]
     """One result, or for no records none."""
     records = iter(records)
     for first in records:
-        return [functools.reduce(fn, records, first)]
+        try:
+            return [functools.reduce(fn, records, first)]
+        except StopIteration as error:  # Passed on, it would end the caller's own loop.
+            raise RuntimeError("the function raised StopIteration") from error
     return []
 
 

@@ -77,7 +77,8 @@ def _write(job: Output, source: Source, task: Task, number: int, attempt: int) -
     given: Iterable[Any]
     if not source.holds_verbs():
         given = [_AsFormat(TaskSource(source, task))]
-    elif source.has_rows:  # A writer knows a reader of rows, and leaves their offsets out.
+    elif source.has_rows or len(source.columns) == 3:
+        # A writer knows a reader of rows or of paths, and lays out their columns.
         given = (reader for split in task for reader in Source.pieces(source, split))
     else:
         given = pieces_of(source, task)

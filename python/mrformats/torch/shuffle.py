@@ -5,7 +5,7 @@ of that order a window at a time, and permutes each window. Where a lookup is ch
 record, and the result is a uniform permutation.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from hashlib import blake2b
 from itertools import chain
 from typing import Any
@@ -16,6 +16,7 @@ from ..source.parts import CountingCursor, Cursor
 from ..source.protocol import Source
 from ..source.reader import PartsReader
 from ..source.state import Origin
+from ..verbs.per_record import without_last_maps
 from .lookup import Lookup
 
 WINDOW_BYTES = 32 << 20
@@ -30,7 +31,9 @@ class Shuffle:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.lookup = lookup = Lookup(source, max_seek_cost=WINDOW_BYTES // 4)
+        # Maps run on what is fetched, so that a random one differs from epoch to epoch.
+        stored, self.maps = without_last_maps(source)
+        self.lookup = lookup = Lookup(stored, max_seek_cost=WINDOW_BYTES // 4)
         record_size = max(lookup.size // max(len(self), 1), 1)
         self.window = max(min(WINDOW_BYTES // record_size, WINDOW_RECORDS), 1)
         self.block = max(-(-len(self) // MAX_BLOCKS), 1)
@@ -58,11 +61,13 @@ class _Order:
     def open(self, source: Source, position: int | None) -> Cursor:
         return CountingCursor(chain.from_iterable(self._windows(position or 0)), position or 0)
 
-    def _windows(self, handed: int) -> Iterator[list[Any]]:
+    def _windows(self, handed: int) -> Iterator[Iterable[Any]]:
         for start in range(handed - handed % self._window, len(self.positions), self._window):
             window = self.positions[start : start + self._window]
             order = _permutation(len(window), (*self._seed, window.start))[max(handed - start, 0) :]
-            yield self._records.take(self._record_numbers(window.start + order).tolist())
+            records = self._records.take(self._record_numbers(window.start + order).tolist())
+            maps = self._shuffle.maps
+            yield maps.chain(records) if maps.steps else records
 
     def _record_numbers(self, positions: Any) -> Any:
         total, block = len(self._shuffle), self._shuffle.block

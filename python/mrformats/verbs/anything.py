@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from ..output.rows import fields_of
@@ -18,14 +18,27 @@ _ROWS = ("key", "row")
 _SAMPLED_RECORDS = 4096
 
 
-def table_of(records: Sequence[Any]) -> Any:
-    """Rows give their fields, pairs `key` and `value`, tuples `_1`..., the rest `value`."""
-    if all(fields_of(record) is not None for record in records):
+def _shape(record: Any) -> str:
+    if type(record) is tuple and record:
+        return "pairs" if len(record) == 2 else f"tuples of {len(record)}"
+    return "plain values" if fields_of(record) is None else "rows"
+
+
+def table_of(records: Sequence[Any], shapes: set[str] | None = None) -> Any:
+    """Rows give their fields, pairs `key` and `value`, tuples `_1`..., the rest `value`.
+
+    `shapes` gathers those of earlier calls, with which these records must agree.
+    """
+    shapes = set() if shapes is None else shapes
+    shapes.update(map(_shape, records))
+    if len(shapes) > 1:
+        raise TypeError(f"one table cannot hold {' and '.join(sorted(shapes))}: filter or map them")
+    if shapes <= {"rows"}:
         return row_tables.table_of([(None, fields_of(record)) for record in records], _ROWS)
-    width = len(records[0]) if all(type(record) is tuple for record in records) else 0
-    if width:
-        return tables.table_of(records, KEY_VALUE if width == 2 else tables.struct_names(width))
-    return row_tables.table_of([(None, {"value": record}) for record in records], _ROWS)
+    if shapes == {"plain values"}:
+        return row_tables.table_of([(None, {"value": record}) for record in records], _ROWS)
+    width = len(records[0])
+    return tables.table_of(records, KEY_VALUE if width == 2 else tables.struct_names(width))
 
 
 def tables_of(piece: Any, batch_of: Callable[[list[Any]], Any] | None = None) -> Iterator[Any]:
@@ -34,7 +47,9 @@ def tables_of(piece: Any, batch_of: Callable[[list[Any]], Any] | None = None) ->
         return iter([piece])
     if batch_of:
         return (pa.table(pa.record_batch(batch_of(list(chunk)))) for chunk in chunked(piece))
-    return map(table_of, chunked(piece))
+    # A function may fill one dict again for each record.
+    copies = (record.copy() if type(record) is dict else record for record in piece)
+    return map(partial(table_of, shapes=set()), chunked(copies))
 
 
 class HoldsAnything(PartedSource):

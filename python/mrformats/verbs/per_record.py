@@ -8,12 +8,15 @@ from itertools import accumulate, chain, pairwise
 from os import PathLike
 from typing import Any
 
+from .._optional import is_instance
 from ..output.arrow import arrow_stream
-from ..source.batch import checked_size
+from ..source.batch import Batch, checked_size
+from ..source.exchange import Shuffle
 from ..source.fingerprint import digest
 from ..source.index import RecordIndex
 from ..source.parts import PartialSplit
 from ..source.protocol import Source
+from ..source.row_tables import concatenated
 from ..source.tables import pa
 from .anything import ANYTHING, HoldsAnything, tables_of
 from .steps import Step, Steps, StepsCursor
@@ -31,7 +34,6 @@ class PerRecord(HoldsAnything, Union):
 
     def __init__(self, parent: Source, steps: Steps) -> None:
         super().__init__(PerRecord, [(parent, steps)])
-        self._width = len(parent.columns) - steps.keeps_path
         self._chooses = steps.are_all(*_CHOOSERS)
         self.columns = parent.columns if self._chooses else ANYTHING
 
@@ -55,7 +57,7 @@ class PerRecord(HoldsAnything, Union):
         return digest("verbs", self._parent, self._steps, version=version)
 
     def with_path(self) -> Source:
-        if self._steps.keeps_path or self._width == 3:
+        if self._steps.keeps_path or _has_paths(self):
             return self
         return PerRecord(with_path(self._parent), self._steps.with_path())
 
@@ -113,19 +115,35 @@ class _MappedIndex(RecordIndex):
         return PerRecord(self._parent._range(start, stop), self._steps)
 
 
+def without_last_maps(source: Source) -> tuple[Source, Steps]:
+    """`source` before the one-for-one verbs that end it, and those verbs."""
+    if type(source) is not PerRecord or source._steps.keeps_path:
+        return source, Steps(())
+    steps = source._steps.steps
+    kept = max((n + 1 for n, step in enumerate(steps) if step.verb not in _ONE_FOR_ONE), default=0)
+    before = replace(source._steps, steps=steps[:kept])
+    return PerRecord(source._parent, before) if kept else source._parent, Steps(steps[kept:])
+
+
 def then(source: Source, verb: str, function: Any = None, *arguments: Any) -> Source:
     """`source`, with one more step."""
     if verb not in ("values", "sample") and not callable(function):
         raise TypeError(f"{verb} takes a function, not {function!r:.80}")
     if verb in ("values", "map_values"):
-        arguments = (max(len(source.columns), 2),)
+        arguments = (3 if _may_have_paths(source) else 2,)
     step = Step(verb, function, arguments)
-    # A sample must know each record's place, which a batch does not tell.
     if type(source) is not PerRecord or source._steps.keeps_path:
         return PerRecord(source, Steps((step,)))
-    if verb == "sample" and source._steps.batch_size:
-        raise TypeError("batches differ from share to share: call sample() before map_batches()")
     return PerRecord(source._parent, replace(source._steps, steps=(*source._steps.steps, step)))
+
+
+def _has_paths(source: Source) -> bool:
+    return len(source.columns) == 3 and source.columns[0] == "path"
+
+
+def _may_have_paths(source: Source) -> bool:
+    keeps_path = isinstance(source, PerRecord) and source._steps.keeps_path
+    return keeps_path or _has_paths(source) or any(map(_may_have_paths, source.parents))
 
 
 def map_batches(source: Source, function: Callable[..., Any], size: int | None) -> Source:
@@ -137,11 +155,21 @@ def map_batches(source: Source, function: Callable[..., Any], size: int | None) 
 
 def _checked_piece(function: Callable[..., Any], batch: Any) -> Any:
     piece = function(batch)
-    if isinstance(piece, str | bytes | dict) or piece is None:
-        raise TypeError(f"map_batches needs records or an Arrow table, not {piece!r:.80}")
-    if hasattr(piece, "__arrow_c_array__") and hasattr(piece, "keys"):  # a batch of ours
+    if isinstance(piece, Batch):
         return list(piece)
-    return piece if (stream := arrow_stream(piece)) is None else pa.table(stream)
+    if is_instance(piece, "pyarrow", "Array") or is_instance(piece, "pyarrow", "ChunkedArray"):
+        return piece.to_pylist()
+    if is_instance(piece, "polars", "Series") or is_instance(piece, "pandas", "Series"):
+        return piece.to_list()
+    if (stream := arrow_stream(piece)) is not None:
+        return pa.table(stream)
+    # A tuple is likelier a batch's columns than its records.
+    if isinstance(piece, str | bytes | dict | tuple) or piece is None:
+        raise TypeError(f"map_batches needs a list of records or a table, not {piece!r:.80}")
+    records = list(piece)
+    if records and all(hasattr(record, "__arrow_c_stream__") for record in records):
+        return concatenated(map(pa.table, map(arrow_stream, records)), ("key", "row"))
+    return records
 
 
 def _records_of(piece: Any) -> Any:
@@ -155,18 +183,28 @@ def sample(source: Source, fraction: float, seed: int) -> Source:
 
 
 def random_split(source: Source, weights: Sequence[float], seed: int) -> list[Source]:
+    weights = list(weights)
     edges = list(accumulate(weights, initial=0.0))
     if not (all(weight >= 0 for weight in weights) and 0 < edges[-1] < float("inf")):
-        raise ValueError(f"weights must not be negative, nor all 0, as {list(weights)} are")
+        raise ValueError(f"weights must not be negative, nor all 0, as {weights} are")
     return [
         _drawn(source, seed, low / edges[-1], high / edges[-1]) for low, high in pairwise(edges)
     ]
 
 
 def _drawn(source: Source, seed: int, low: float, high: float) -> Source:
+    if _follows_batches(source):
+        raise TypeError("batches differ from share to share: sample before map_batches()")
     # Two samples in a row, even with one seed, must be independent.
     seed = int(digest(operator.index(seed), _samples_in(source))[:16], 16)
     return then(source, "sample", None, seed, float(low), float(high))
+
+
+def _follows_batches(source: Source) -> bool:
+    """A batch does not tell its records' places, but a shuffle gives them new ones."""
+    if isinstance(source, PerRecord) and source._steps.batch_size:
+        return True
+    return not isinstance(source, Shuffle) and any(map(_follows_batches, source.parents))
 
 
 def _samples_in(source: Source) -> int:

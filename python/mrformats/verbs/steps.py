@@ -114,4 +114,4 @@ class StepsCursor(Cursor):
         return dict(zip(("state", "inputs", "outputs"), self._chain.position(), strict=True))
 
     def identity(self) -> Any:
-        return self.reader._identity(), self._chain.position()[2]
+        return self._chain.identity()

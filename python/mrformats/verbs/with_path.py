@@ -1,11 +1,12 @@
 """Each record led by the path of its file."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..source.fingerprint import digest
 from ..source.parted import PartedSource, Selection
+from ..source.parts import CountingCursor
 from ..source.protocol import Source
 
 
@@ -28,18 +29,31 @@ class _WithPath(PartedSource):
     def splits(self) -> list[Any]:
         return self._parent.splits()
 
-    def records(self, split: Any) -> Iterator[Any]:
-        for chunk in _chunks(split):
-            path = _path(chunk)
-            with self._parent.open(chunk) as reader:
-                for record in reader:
-                    yield (path, *record)
+    def records(self, split: Any) -> Iterable[Any]:
+        return _PathCursor(self._parent, split)
 
     def fingerprint(self, version: int) -> str:
         return digest("with_path", self._parent, version=version)
 
     def with_path(self) -> Source:
         return self
+
+
+class _PathCursor(CountingCursor):
+    """Its records keep the identities that they have without a path."""
+
+    def __init__(self, source: Source, split: Any) -> None:
+        super().__init__(self._read(source, split))
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.records
+
+    def _read(self, source: Source, split: Any) -> Iterator[Any]:
+        for chunk in _chunks(split):
+            path = _path(chunk)
+            with source.open(chunk) as self.reader:
+                for record in self.reader:
+                    yield (path, *record)
 
 
 def _chunks(split: Any) -> Any:

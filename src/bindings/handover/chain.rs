@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::{PyRuntimeError, PyStopIteration, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyIterator, PyList, PyTuple};
+use pyo3::types::{PyInt, PyIterator, PyList, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
 use twox_hash::XxHash3_128;
 
@@ -17,7 +17,7 @@ enum Verb {
     FlatMap,
     /// A flat map whose function takes a record's items as its arguments.
     Mapper,
-    /// For records of this many items, of which the last is the value.
+    /// With 3, a record may be `(path, key, value)` as well as a pair.
     Values(usize),
     MapValues(usize),
     /// Keeps a record if its draw, from 0 up to 1, is from `low` up to `high`.
@@ -54,6 +54,13 @@ impl Step {
     }
 }
 
+/// A flat map's outputs, which are being gone through.
+struct Open {
+    outputs: Py<PyIterator>,
+    next_step: usize,
+    taken: u64,
+}
+
 /// How far the chain is. Only a signal handler can look while it changes, and it sees whole steps.
 #[derive(Default)]
 struct Progress {
@@ -62,10 +69,9 @@ struct Progress {
     /// Set while an input record is in the chain: how many outputs it has made. After a resume that
     /// is at first less than `outputs`.
     made: Option<u64>,
-    /// The flat maps' outputs that are being gone through, each with the number of the next step.
-    open: Vec<(Py<PyIterator>, usize)>,
-    /// For each step that samples, how many records of this input have reached it.
-    arrivals: Vec<u64>,
+    open: Vec<Open>,
+    /// The identity of the input that is in the chain, once something has asked for it.
+    input_identity: Option<u64>,
     path: Option<Py<PyAny>>,
 }
 
@@ -83,6 +89,7 @@ pub struct Chain {
     interval: u64,
     /// Whether each input starts with a path, which the steps do not see and the outputs keep.
     keeps_path: bool,
+    samples: bool,
     state: Slot,
     progress: GilCell<Progress>,
 }
@@ -103,6 +110,12 @@ pub fn keyed(record: Bound<'_, PyAny>, width: usize) -> PyResult<Bound<'_, PyTup
     }
 }
 
+#[inline]
+fn pair_or(record: Bound<'_, PyAny>, width: usize) -> PyResult<Bound<'_, PyTuple>> {
+    let width = if width == 2 || record.len().is_ok_and(|len| len == 2) { 2 } else { width };
+    keyed(record, width)
+}
+
 fn keyed_sequence(record: Bound<'_, PyAny>, width: usize) -> PyResult<Bound<'_, PyTuple>> {
     let is_sequence = record.is_instance_of::<PyTuple>() || record.is_instance_of::<PyList>();
     if !is_sequence || record.len()? != width {
@@ -121,6 +134,10 @@ pub fn not_the_end(py: Python<'_>, error: PyErr) -> PyErr {
     let replacement = PyRuntimeError::new_err("the function raised StopIteration");
     replacement.set_cause(py, Some(error));
     replacement
+}
+
+fn mixed(identity: u64, number: u64) -> u64 {
+    XxHash3_128::oneshot([identity, number].map(u64::to_le_bytes).as_flattened()) as u64
 }
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -152,7 +169,7 @@ impl Chain {
             return Ok(());
         }
         (progress.inputs, progress.outputs) = (progress.inputs + 1, 0);
-        progress.arrivals.fill(0);
+        progress.input_identity = None;
         let is_due = progress.inputs.is_multiple_of(self.interval);
         drop(progress);
         if is_due {
@@ -174,23 +191,21 @@ impl Chain {
             record = match *verb {
                 Verb::Map => function.call1((record,))?,
                 Verb::Filter if function.call1((&record,))?.is_truthy()? => record,
-                Verb::Sample { seed, low, high }
-                    if (low..high).contains(&self.draw(py, number, seed)?) =>
-                {
+                Verb::Sample { seed, low, high } if (low..high).contains(&self.draw(py, seed)?) => {
                     record
                 }
                 Verb::Filter | Verb::Sample { .. } => return Ok(None),
-                Verb::Values(width) => keyed(record, width)?.get_item(width - 1)?,
-                Verb::MapValues(2) => {
-                    let pair = keyed(record, 2)?;
-                    (pair.get_item(0)?, function.call1((pair.get_item(1)?,))?)
-                        .into_pyobject(py)?
-                        .into_any()
+                Verb::Values(width) => {
+                    let record = pair_or(record, width)?;
+                    record.get_item(record.len() - 1)?
                 }
                 Verb::MapValues(width) => {
-                    let record = keyed(record, width)?.to_list();
-                    record.set_item(width - 1, function.call1((record.get_item(width - 1)?,))?)?;
-                    record.to_tuple().into_any()
+                    let record = pair_or(record, width)?;
+                    let value = function.call1((record.get_item(record.len() - 1)?,))?;
+                    match record.as_slice() {
+                        [key, _] => (key, value).into_pyobject(py)?.into_any(),
+                        items => (&items[0], &items[1], value).into_pyobject(py)?.into_any(),
+                    }
                 }
                 Verb::FlatMap | Verb::Mapper => {
                     let is_mapper = *verb == Verb::Mapper;
@@ -200,7 +215,11 @@ impl Chain {
                         function.call1((record,))
                     };
                     let outputs = outputs?.try_iter()?.unbind();
-                    self.progress.get(py).open.push((outputs, number + 1));
+                    self.progress.get(py).open.push(Open {
+                        outputs,
+                        next_step: number + 1,
+                        taken: 0,
+                    });
                     return Ok(None);
                 }
             };
@@ -209,18 +228,27 @@ impl Chain {
     }
 
     /// A number from 0 up to 1 that depends on where the record came from, and not on any split.
-    fn draw(&self, py: Python<'_>, step: usize, seed: u64) -> PyResult<f64> {
+    fn draw(&self, py: Python<'_>, seed: u64) -> PyResult<f64> {
+        Ok((mixed(self.identity(py)?, seed) >> 11) as f64 / (1u64 << 53) as f64)
+    }
+
+    fn input_identity(&self, py: Python<'_>) -> PyResult<u64> {
+        if let Some(known) = self.progress.get(py).input_identity {
+            return Ok(known);
+        }
         let identity = match self.records.bind(py).cast_exact::<RecordReader>() {
             Ok(reader) => reader.get()._identity(py)?,
             Err(_) => {
                 let identity = self.host.bind(py).call_method0(intern!(py, "identity"))?;
-                XxHash3_128::oneshot(identity.repr()?.to_cow()?.as_bytes()) as u64
+                // A number is passed on, so that a reader draws alike when another wraps it.
+                match identity.cast_exact::<PyInt>() {
+                    Ok(number) => number.extract()?,
+                    Err(_) => XxHash3_128::oneshot(identity.repr()?.to_cow()?.as_bytes()) as u64,
+                }
             }
         };
-        let arrivals = &mut self.progress.get(py).arrivals[step];
-        *arrivals += 1;
-        let words = [identity, *arrivals, seed].map(u64::to_le_bytes);
-        Ok((XxHash3_128::oneshot(words.as_flattened()) as u64 >> 11) as f64 / (1u64 << 53) as f64)
+        self.progress.get(py).input_identity = Some(identity);
+        Ok(identity)
     }
 
     /// What a user's function raised, with the place of the record.
@@ -254,11 +282,12 @@ impl Chain {
         position: (Option<Bound<'_, PyAny>>, u64, u64),
     ) -> PyResult<Self> {
         let (state, inputs, outputs) = position;
-        let progress =
-            Progress { inputs, outputs, arrivals: vec![0; steps.len()], ..Progress::default() };
+        let progress = Progress { inputs, outputs, ..Progress::default() };
+        let steps: Vec<_> = steps.into_iter().map(Step::parse).collect::<PyResult<_>>()?;
         let chain = Self {
             records: records.try_iter()?.unbind(),
-            steps: steps.into_iter().map(Step::parse).collect::<PyResult<_>>()?,
+            samples: steps.iter().any(|step| matches!(step.verb, Verb::Sample { .. })),
+            steps,
             host,
             interval,
             keeps_path,
@@ -275,8 +304,10 @@ impl Chain {
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
         loop {
-            let open =
-                self.progress.get(py).open.last().map(|(it, step)| (it.bind(py).clone(), *step));
+            let open = self.progress.get(py).open.last_mut().map(|open| {
+                open.taken += 1;
+                (open.outputs.bind(py).clone(), open.next_step)
+            });
             let (record, first) = match open {
                 Some((mut outputs, step)) => match outputs.next() {
                     Some(record) => (record.map_err(|error| self.explained(py, error))?, step),
@@ -290,6 +321,10 @@ impl Chain {
                     self.finish_input(py)?;
                     let Some(input) = self.next_input(py)? else { return Ok(None) };
                     self.progress.get(py).made = Some(0);
+                    if self.samples {
+                        // It may come from the record's contents, which a function may change.
+                        self.input_identity(py)?;
+                    }
                     input
                 }
             };
@@ -308,6 +343,12 @@ impl Chain {
                 return Ok(Some(output));
             }
         }
+    }
+
+    /// Tells the latest record from all others: its input, and its place in each flat map.
+    fn identity(&self, py: Python<'_>) -> PyResult<u64> {
+        let input = self.input_identity(py)?;
+        Ok(self.progress.get(py).open.iter().map(|open| open.taken).fold(input, mixed))
     }
 
     /// The file and the offset of the last input, which `host.location()` gives.
