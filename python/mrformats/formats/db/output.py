@@ -7,6 +7,8 @@ from ...output.base import OutputCommitter, RecordWriter
 from ...output_format import OutputFormat
 from .lazy import sa
 from .query import column_names
+from .sqlite import SQLite
+from .sqlite_staging import SQLiteStaging
 from .staging import StagedWriter, Staging
 from .target import Target
 from .urls import database_at
@@ -40,16 +42,20 @@ class DBOutputFormat(OutputFormat):
         self._target()
 
     def get_output_committer(self) -> OutputCommitter:
-        return Staging(self._target(), self._job_id)
+        return self._staging()
 
     def get_record_writer(self, task: int, attempt: int = 0) -> RecordWriter:
-        return StagedWriter(Staging(self._target(), self._job_id), task, attempt)
+        return StagedWriter(self._staging(), task, attempt)
 
     def _write_here(self, records: Any) -> None:
         # One process needs one transaction, so no staging and no right to create tables.
         target = self._target()
-        with RowWriter(target, target.table) as writer:
+        with RowWriter(target, target.database, target.table) as writer:
             writer.write_all(records)
+
+    def _staging(self) -> Staging:
+        kind = SQLiteStaging if isinstance(self._database, SQLite) else Staging
+        return kind(self._target(), self._job_id)
 
     def _target(self) -> Target:
         return Target.find(self._database, self._table, self._columns)

@@ -10,7 +10,8 @@ import json
 import secrets
 import warnings
 from collections import Counter, defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -24,7 +25,8 @@ from .target import Target
 from .waiting import clean_up
 from .writer import RowWriter
 
-_SEGMENT = "mrformats_segment"
+SEGMENT = "mrformats_segment"
+ENDED = "the job has ended, or was never set up"
 _COMMITTED = -1  # in place of an attempt, it marks a task's winner; of a task too, a published job
 _SEGMENTS_AT_ONCE = 1000  # Oracle's limit on an IN list
 
@@ -32,18 +34,16 @@ _SEGMENTS_AT_ONCE = 1000  # Oracle's limit on an IN list
 class Staging(OutputCommitter):
     def __init__(self, target: Target, job_id: str) -> None:
         self.target = target
-        self.database = target.database
+        self.database = target.database  # the one that holds the scratch tables
         schema = target.table.schema
         self.rows = self.database.table(schema, f"mrformats_{job_id}_r")
         self.ledger = self.database.table(schema, f"mrformats_{job_id}_l")
 
     def setup_job(self) -> None:
         self._drop_tables()
-        database = self.database
-        columns = ", ".join(f"t.{database.quote(name)}" for name in self.target.columns)
-        selected = f"{columns}, l.segment AS {database.quote(_SEGMENT)}"
-        # The outer join copies the columns' types without their NOT NULL.
-        nothing = f"FROM {self.ledger.sql} l LEFT JOIN {self.target.table.sql} t ON 1 = 0"
+        self._create_tables()
+
+    def _create_tables(self) -> None:
         ledger = sa.Table(
             self.ledger.name,
             sa.MetaData(),
@@ -55,14 +55,22 @@ class Staging(OutputCommitter):
             mysql_engine="InnoDB",
             mariadb_engine="InnoDB",
         )
-        with database.connect() as connection:
+        with self.database.connect() as connection:
             ledger.create(connection)
-            database.run(connection, database.create_as(self.rows, selected, nothing))
+            self.database.run(connection, self._rows_definition())
             connection.commit()
+
+    def _rows_definition(self) -> str:
+        database = self.database
+        columns = ", ".join(f"t.{database.quote(name)}" for name in self.target.columns)
+        selected = f"{columns}, l.segment AS {database.quote(SEGMENT)}"
+        # The outer join copies the columns' types without their NOT NULL.
+        nothing = f"FROM {self.ledger.sql} l LEFT JOIN {self.target.table.sql} t ON 1 = 0"
+        return database.create_as(self.rows, selected, nothing)
 
     def check_running(self, connection: sa.Connection) -> None:
         if not self.database.has_table(connection, self.rows):
-            raise DatabaseError(f"{self.database}: the job has ended, or was never set up")
+            raise DatabaseError(f"{self.database}: {ENDED}")
 
     def record(self, connection: sa.Connection, task: int, attempt: int, segments: str) -> None:
         into = f"INSERT INTO {self.ledger.sql} (task, attempt, segments)"
@@ -107,8 +115,7 @@ class Staging(OutputCommitter):
 
     def commit_job(self) -> None:
         try:
-            with self.database.connect() as connection:
-                self.check_running(connection)
+            with self._connect_to_publish() as connection:
                 if self._claim(connection, _COMMITTED, "[]"):
                     self._publish(connection)
                     connection.commit()
@@ -120,6 +127,13 @@ class Staging(OutputCommitter):
             self.abort_job()
         except DatabaseError as error:  # To raise would invite a rerun, and so the rows twice.
             warnings.warn(f"rows were written, but {self.rows.name} is left: {error}", stacklevel=2)
+
+    @contextmanager
+    def _connect_to_publish(self) -> Iterator[sa.Connection]:
+        """A connection that sees both the scratch tables and the target."""
+        with self.database.connect() as connection:
+            self.check_running(connection)
+            yield connection
 
     def _publish(self, connection: sa.Connection) -> None:
         database = self.database
@@ -135,7 +149,7 @@ class Staging(OutputCommitter):
     def _copy(self, connection: sa.Connection, columns: Columns, counts: dict[int, int]) -> None:
         database = self.database
         numbers = ", ".join(f"{segment:d}" for segment in counts)
-        rows = f"FROM {self.rows.sql} WHERE {database.quote(_SEGMENT)} IN ({numbers})"
+        rows = f"FROM {self.rows.sql} WHERE {database.quote(SEGMENT)} IN ({numbers})"
         # PostgreSQL empties an unlogged table when it recovers from a crash.
         found = database.run(connection, f"SELECT COUNT(*) {rows}").scalar()
         if found != (staged := sum(counts.values())):
@@ -162,7 +176,7 @@ class StagedWriter(RowWriter):
             staging.check_running(connection)
             staging.forget(connection, task, attempt)
             connection.commit()
-        super().__init__(staging.target, staging.rows)
+        super().__init__(staging.target, staging.database, staging.rows)
         self._staging = staging
         self._attempt = task, attempt
         self._segments: dict[Columns, int] = defaultdict(lambda: secrets.randbits(63))
@@ -173,13 +187,13 @@ class StagedWriter(RowWriter):
     def _add_rows(self, columns: Columns, rows: Rows) -> None:
         self._counts[columns] += len(rows)
         segment = self._segments[columns]
-        super()._add_rows((*columns, _SEGMENT), [(*row, segment) for row in rows])
+        super()._add_rows((*columns, SEGMENT), [(*row, segment) for row in rows])
         self._release()
 
     def _add_arrow(self, columns: Columns, batch: Any) -> None:
         self._counts[columns] += len(batch)
         tags = pa.repeat(self._segments[columns], len(batch))
-        super()._add_arrow((*columns, _SEGMENT), batch.append_column(_SEGMENT, tags))
+        super()._add_arrow((*columns, SEGMENT), batch.append_column(SEGMENT, tags))
         self._release()
 
     def _release(self) -> None:

@@ -13,6 +13,7 @@ from ...output.base import RecordWriter
 from ...output.rows import as_row, rows_of, source_behind
 from ...source.chunks import chunked
 from .client import Table
+from .database import Database
 from .forks import keep_in_children
 from .rows import Columns, Rows
 from .target import Target, is_row
@@ -23,14 +24,14 @@ _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 class RowWriter(RecordWriter):
-    """Fits records to `target`'s columns and loads them into `table`. `close` commits.
+    """Fits records to `target`'s columns and loads them into a `table`. `close` commits.
 
     Threads may share it. Its lock is never held while the caller's records are being produced.
     """
 
-    def __init__(self, target: Target, table: Table) -> None:
+    def __init__(self, target: Target, database: Database, table: Table) -> None:
         self._target = target
-        self._database = target.database
+        self._database = database
         self._held: list[Any] = []
         self._state = "open"
         self._lock = RLock()
