@@ -425,7 +425,7 @@ def test_a_union_keeps_paths_apart_from_a_field_called_path(tmp_path):
 def test_a_pickled_batch_of_rows_has_every_field():
     batch = copied(ColumnBatch(("offset", "row"), None, [0, 9], [{"a": 1}, {"b": "x"}]))
     assert pa.record_batch(batch).to_pydict() == {"a": [1, None], "b": [None, "x"]}
-    with pytest.raises(TypeError, match="'a' mixes double"):
+    with pytest.raises(TypeError, match="'a': it mixes bool and float"):
         pa.record_batch(ColumnBatch(("offset", "row"), None, [0], [{"a": [0.5, True]}]))
 
 

@@ -1,15 +1,19 @@
 """`ParquetOutputFormat`: pyarrow encodes, over our stores and committers."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Unpack
 
 from .._native import Encoder
 from ..options.declared import ParquetOutputOptions
 from ..options.registry import OUTPUTS
 from ..output.base import RecordWriter
+from ..output.local import LocalCommitter
 from ..output.parquet import ParquetWriter, schema_of_empty_job
 from ..output.parquet_files import ParquetFiles, Settings
+from ..output.parquet_widening import schema_count, widen_parts
 from ..output.partitions import OwnFolders
+from ..source.fitting import MisfitError
 from ..source.tables import pa
 from .file_outputs import Path
 from .row_outputs import RowOutputFormat
@@ -23,8 +27,8 @@ _SPARE_TASK = 2**62
 class ParquetOutputFormat(RowOutputFormat):
     """Writes rows as Parquet files, which all have one schema.
 
-    Without `schema`, that is the narrowest that holds a task's first rows. A value that does not
-    fit it raises, as do tasks that disagree.
+    Without `schema`, that is the narrowest that holds every task's first rows. A value that
+    does not fit it raises.
     """
 
     schema: Any
@@ -63,6 +67,12 @@ class ParquetOutputFormat(RowOutputFormat):
     def _review_job(self, notes: Mapping[str, str]) -> None:
         super()._review_job(notes)
         settings = self._settings(self._own_folders())
+        committer = self.get_output_committer()
+        if schema_count(notes) > 1 and isinstance(committer, LocalCommitter):
+            try:
+                widen_parts(committer, settings, partial(self._files, named=True))
+            except (MisfitError, pa.ArrowException) as error:
+                raise settings.misfit(error) from None
         if (schema := schema_of_empty_job(notes, settings.schema)) is not None:
             with self._files(_SPARE_TASK, 0, named=True, number=0) as files:
                 ParquetFiles(files.parts, settings, schema).write_empty()

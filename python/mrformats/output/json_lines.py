@@ -11,10 +11,11 @@ from typing import Any
 from uuid import UUID
 
 from .._optional import is_instance
+from ..source.columns import fields_of
 from ..source.protocol import Source
 from .arrow import OpenedStream, arrow_batches, arrow_rows
 from .json_text import json_fields, json_fields_of, with_json_parsed
-from .rows import RowWriter, fields_of, rows_of
+from .rows import RowWriter, rows_of
 
 _loads = json.JSONDecoder(parse_float=Decimal).decode  # A float would drop digits.
 

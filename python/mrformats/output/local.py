@@ -115,6 +115,21 @@ class LocalCommitter(FileOutputCommitter):
         if not committed.exists():
             raise self._not_closed_error(task, attempt)
 
+    def committed_folders(self) -> dict[int, Path]:
+        """Where each task's files wait for the job's commit, in task order."""
+        tasks = sorted(self.committed_tasks())
+        return {task: self._staging / "committed" / str(task) for task in tasks}
+
+    def replace_task(self, task: int, attempt: int) -> None:
+        """Put a closed attempt in the place of the one that was committed."""
+        closed, committed = self._closed(task, attempt), self._staging / "committed" / str(task)
+        if exchange_folders(closed, committed):
+            sync_folder(committed.parent)  # The old files must not go before the swap is durable.
+            _remove(closed)
+        else:
+            while not _rename_if_free(closed, committed):
+                _remove(committed)
+
     def abort_task(self, task: int, attempt: int = 0) -> None:
         _remove(self._closed(task, attempt))
         for folder in _children(self._staging, f"open-{task}-{attempt}-"):
@@ -133,7 +148,7 @@ class LocalCommitter(FileOutputCommitter):
             raise self._not_running_error() from None
         try:
             output.mkdir(exist_ok=True)  # A resumed commit goes on where it stopped.
-            for task in list(tasks.iterdir()):
+            for task in [it for it in tasks.iterdir() if not it.name.endswith(_TRASH)]:
                 _move_files(task, output, but=SUCCESS)
             with open(output / SUCCESS, "wb") as marker:
                 os.fsync(marker.fileno())
@@ -163,7 +178,8 @@ class LocalCommitter(FileOutputCommitter):
 
     def _tasks_in(self, staging: str) -> set[int]:
         folders = (Path(staging, name) for name in ("committed", "committing"))
-        return {int(task.name) for it in folders for task in _children(it, tuple("0123456789"))}
+        names = (task.name for it in folders for task in _children(it, ""))
+        return {int(name) for name in names if name.isdecimal()}
 
     def _has_published(self, staging: str) -> bool:
         # After an exchange, `output` is the old output.

@@ -1,12 +1,12 @@
 """One attempt's rows on their way to Parquet: gathered into row groups of one schema."""
 
-import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from threading import RLock
 from typing import Any
 
 from .._native import scheme
+from ..source.columns import fields_of, positional, snapshot, table_of
 from ..source.files import FileSource
 from ..source.fitting import EXACT, WRITING, MisfitError, fitted
 from ..source.kinds import holds
@@ -14,8 +14,8 @@ from ..source.protocol import Source
 from ..source.tables import pa
 from ..source.widening import portable, storable, widen
 from .arrow import arrow_batches
-from .columns import snapshot, table_of
 from .parquet_files import ParquetFiles, Settings
+from .parquet_widening import announce, as_text, from_text, schema_count
 from .partitions import OwnFolders, Partitions
 from .rows import RowWriter, as_row, is_custom
 from .table_spill import TableSpill, by_name
@@ -28,8 +28,8 @@ _STEP_BYTES = 2 << 20
 _FIRST_ROWS, _MOST_ROWS = 4, 4096
 # A table costs memory even if its values take none.
 _TABLE_BYTES = 4096
-# The topics of a job's notes: the schema of some files, and that of an input with no rows.
-_SCHEMA, _EMPTY = "schema-", "empty"
+# The topic of a note about the schema of an input with no rows.
+_EMPTY = "empty"
 
 
 class ParquetWriter(RowWriter):
@@ -87,11 +87,16 @@ class ParquetWriter(RowWriter):
         for batch in reader.batches():
             self._write_stream(pa.record_batch(batch))
 
+    def _as_row(self, record: Any) -> Mapping[Any, Any]:
+        row = as_row(record)
+        is_pair = row is not record and fields_of(record) is None
+        return {name: positional(half) for name, half in row.items()} if is_pair else row
+
     def _write_rows(self, records: Iterable[Any]) -> None:
         for record in records:
             name, record = record if self._has_names else (None, record)
             try:
-                row = snapshot(as_row(record))
+                row = snapshot(self._as_row(record))
             except TypeError as error:
                 raise TypeError(f"{self._settings.output}: {error}") from None
             except RecursionError:
@@ -136,8 +141,7 @@ class ParquetWriter(RowWriter):
                 yield
             except (MisfitError, pa.ArrowException) as error:
                 self.abort()
-                remedy = "pass a schema= that holds every row, or convert the values"
-                raise ValueError(f"{output}: {error}; {remedy}") from None
+                raise self._settings.misfit(error) from None
             except BaseException:
                 self.abort()
                 raise
@@ -183,14 +187,12 @@ class ParquetWriter(RowWriter):
         if self._parquet is None:
             schema = self._settings.schema
             if schema is None:
-                schema = storable(widen(*(portable(table.schema) for table in tables)))
+                schema = widen(*(portable(table.schema) for table in tables))
             if not len(schema):
                 raise MisfitError("Parquet cannot hold rows with no fields")
-            ours = ", ".join(f"{field.name!r}: {field.type}" for field in schema)
-            topic = _SCHEMA + hashlib.sha256(ours.encode()).hexdigest()[:32]
-            for other, theirs in self._files.committer.add_notes({topic: ours}).items():
-                if other.startswith(_SCHEMA) and other != topic:
-                    raise MisfitError(f"one task has the fields ({ours}) and another ({theirs})")
+            announce(self._files.committer, schema)
+            if self._settings.schema is None:
+                schema = storable(schema)
             self._parquet = ParquetFiles(self._files.parts, self._settings, schema)
         return self._parquet
 
@@ -210,7 +212,7 @@ class ParquetWriter(RowWriter):
                 if self._parquet:
                     self._parquet.end_file()
                 elif self._empty_schema is not None:
-                    text = storable(portable(self._empty_schema)).serialize().hex().decode()
+                    text = as_text(storable(portable(self._empty_schema)))
                     self._files.committer.add_notes({_EMPTY: text})
             self._is_open = False
             self._spill.close()
@@ -250,8 +252,8 @@ def _size(table: Any) -> int:
 
 def schema_of_empty_job(notes: Mapping[str, str], stated: Any) -> Any:
     """`None` if some task has written a file."""
-    if any(topic.startswith(_SCHEMA) for topic in notes):
+    if schema_count(notes):
         return None
     if stated is None and _EMPTY in notes:
-        return pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(notes[_EMPTY])))
+        return from_text(notes[_EMPTY])
     return pa.schema([]) if stated is None else stated

@@ -24,6 +24,10 @@ class Settings(NamedTuple):
         codec = self.compression or "none"
         return pq.ParquetWriter(file, schema, compression=codec, compression_level=self.level)
 
+    def misfit(self, cause: Exception) -> ValueError:
+        remedy = "pass a schema= that holds every row, or convert the values"
+        return ValueError(f"{self.output}: {cause}; {remedy}")
+
     def check(self) -> None:
         """Only pyarrow knows its codecs' levels, and the types that it can write."""
         sample = pa.table({"sample": [0]})

@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Any
 
 from .._native import RecordReader as NativeReader
-from .._optional import is_instance
+from ..source.columns import fields_of
 from ..source.custom import CustomSource
 from ..source.files import FileSource
 from ..source.index import RecordIndex
@@ -25,21 +25,6 @@ class _Document:
     """What a row format gave in the place of a row, as JSON can: a list, say, and so no pair."""
 
     value: Any
-
-
-def fields_of(value: Any) -> Mapping[Any, Any] | None:
-    """The fields of a mapping, a dataclass or a named tuple. Anything else has none."""
-    if isinstance(value, Mapping):
-        return value
-    if isinstance(value, tuple):
-        is_from_spark = is_instance(value, "pyspark.sql", "Row")
-        names = getattr(value, "__fields__" if is_from_spark else "_fields", None)
-        if names is not None and len(set(names)) < len(names):
-            raise ValueError(f"two fields have one name, among {list(names)}")
-        return None if names is None else dict(zip(names, value, strict=True))
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return None
 
 
 def as_row(record: Any) -> Mapping[Any, Any]:
@@ -123,9 +108,12 @@ class RowWriter(RecordWriter):
         self._folders = folders
         self._has_names = named or partitions is not None
 
+    def _as_row(self, record: Any) -> Mapping[Any, Any]:
+        return as_row(record)
+
     @abstractmethod
     def _write_rows(self, records: Iterable[Any]) -> None:
-        """Each record is yet to go through `as_row`."""
+        """Each record is yet to go through `_as_row`."""
 
     @abstractmethod
     def _write_table(self, stream: Any) -> None: ...
@@ -171,13 +159,13 @@ class RowWriter(RecordWriter):
         elif self._folders:
             records = map(self._less_folders, records)
         if self._partitions:
-            records = map(self._partitions.named_row, map(as_row, records))
+            records = map(self._partitions.named_row, map(self._as_row, records))
         self._write_rows(records)
 
     def _less_folders(self, record: Any) -> Any:
         if self._folders is None or type(record) is _Document:
             return record
-        return self._folders.row(as_row(record))
+        return self._folders.row(self._as_row(record))
 
     def close(self) -> None:
         try:

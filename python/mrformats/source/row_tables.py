@@ -6,6 +6,8 @@ from typing import Any
 
 from . import tables
 from .chunks import chunked
+from .columns import column_of
+from .columns import table_of as table_of_rows
 from .fitting import MisfitError, fitted
 from .tables import pa
 from .widening import widen
@@ -28,28 +30,19 @@ def path_name(fields: Sequence[str]) -> str:
 
 def table_of(records: Sequence[Any], columns: Sequence[str]) -> Any:
     """From Python objects. Records that a subclass has made into something else keep their keys."""
-    table = tables.table_of(records, columns)
-    if not all(
-        isinstance(it[-1], Mapping) and isinstance(it[-2], Integral | None) for it in records
-    ):
-        return table
-    _check_unmixed([record[-1] for record in records], table["row"].type, "")
-    rows = pa.Table.from_struct_array(table["row"])
+    if not all(_holds_row(record, len(columns)) for record in records):
+        return tables.table_of(records, columns)
+    rows = table_of_rows([record[-1] for record in records])
     if not has_paths(columns):
         return rows
-    return pa.table([table[0], *rows.columns], [path_name(rows.column_names), *rows.column_names])
+    paths = column_of([record[0] for record in records], columns[0])
+    return pa.table([paths, *rows.columns], [path_name(rows.column_names), *rows.column_names])
 
 
-def _check_unmixed(values: list[Any], kind: Any, name: str) -> None:
-    """Among floats pyarrow makes `True` 1.0, and among bytes it encodes text."""
-    values = [value for value in values if value is not None]
-    if pa.types.is_struct(kind):
-        for field in kind:
-            _check_unmixed([value.get(field.name) for value in values], field.type, field.name)
-    elif pa.types.is_list(kind):
-        _check_unmixed([item for value in values for item in value], kind.value_type, name)
-    elif (stray := {pa.float64(): bool, pa.binary(): str}.get(kind)) in set(map(type, values)):
-        raise TypeError(f"field {name!r} mixes {kind} with values of {stray}; pass schema=")
+def _holds_row(record: Any, width: int) -> bool:
+    if not isinstance(record, tuple | list) or len(record) != width:
+        return False
+    return isinstance(record[-1], Mapping) and isinstance(record[-2], Integral | None)
 
 
 def tables_of(records: Iterable[Any], columns: Sequence[str]) -> Iterator[Any]:

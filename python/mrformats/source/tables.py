@@ -6,6 +6,8 @@ from typing import Any
 
 from .._optional import LazyModule
 from .chunks import chunks
+from .columns import column_of
+from .columns import struct_names as struct_names
 from .fitting import MisfitError, fitted
 from .kinds import holds
 from .widening import widen
@@ -45,30 +47,8 @@ def table_of(records: Sequence[Any], columns: Sequence[str]) -> Any:
     for record in records:
         if not isinstance(record, tuple | list) or len(record) != len(columns):
             raise TypeError(f"Arrow needs records of the form {tuple(columns)}, not {record!r:.80}")
-    arrays = [_array([record[at] for record in records]) for at in range(len(columns))]
+    arrays = [column_of([it[at] for it in records], name) for at, name in enumerate(columns)]
     return pa.table(arrays, names=list(columns))
-
-
-def _array(values: list[Any]) -> Any:
-    """Tuples, whose items may differ in type, become structs with Spark's names `_1`, `_2`."""
-    sample = next((value for value in values if value is not None), None)
-    if isinstance(sample, tuple) and sample:
-        if any(
-            v is not None and not (isinstance(v, tuple) and len(v) == len(sample)) for v in values
-        ):
-            raise TypeError(f"an Arrow column cannot mix {sample!r:.80} with other shapes")
-        names = getattr(sample, "_fields", None) or struct_names(len(sample))
-        fields = [_array([v and v[at] for v in values]) for at in range(len(sample))]
-        absent = pa.array([value is None for value in values])
-        return pa.StructArray.from_arrays(fields, list(names), mask=absent)
-    try:
-        return pa.array(values)
-    except pa.ArrowException as error:
-        raise TypeError(f"these records do not fit one Arrow type: {error}") from None
-
-
-def struct_names(width: int) -> list[str]:
-    return [f"_{number + 1}" for number in range(width)]
 
 
 def sliced(batches: Iterator[Any], start: int, stop: int | None) -> Iterator[Any]:

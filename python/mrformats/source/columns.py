@@ -3,22 +3,59 @@
 pyarrow's own conversions drop unknown fields, take `True` for 1.0, and cut a datetime to a date.
 """
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from itertools import accumulate, chain
 from typing import Any
 
-from .._optional import is_instance
-from ..source.fitting import MisfitError, in_field
-from ..source.tables import pa
-from .rows import fields_of
+from .._optional import LazyModule, is_instance
+from .fitting import MisfitError, family, in_field
+
+pa = LazyModule("pyarrow", "arrow")
 
 _MOST_DIGITS = 38  # of a decimal that Spark, Polars and DuckDB read
 _ATOMS = frozenset(
     [type(None), str, bytes, bool, int, float, date, datetime, time, timedelta, Decimal]
 )
+_PLAIN = _ATOMS | {dict, list}
+
+
+class _Positional(tuple[Any, ...]):
+    """A tuple whose items may differ in type. It becomes a struct, and other tuples lists."""
+
+    __slots__ = ()
+
+
+def positional(value: Any) -> Any:
+    """Marks the tuples in one half of a pair, such as a join's `(left, right)`."""
+    if not isinstance(value, tuple) or not value:
+        return value
+    if type(value) is not tuple and (fields := fields_of(value)) is not None:
+        return {name: positional(item) for name, item in fields.items()}
+    return _Positional(map(positional, value))
+
+
+def struct_names(width: int) -> list[str]:
+    """Spark's names for the items of a tuple."""
+    return [f"_{number + 1}" for number in range(width)]
+
+
+def fields_of(value: Any) -> Mapping[Any, Any] | None:
+    """The fields of a mapping, a dataclass or a named tuple. Anything else has none."""
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, tuple):
+        is_from_spark = is_instance(value, "pyspark.sql", "Row")
+        names = getattr(value, "__fields__" if is_from_spark else "_fields", None)
+        if names is not None and len(set(names)) < len(names):
+            raise ValueError(f"two fields have one name, among {list(names)}")
+        return None if names is None else dict(zip(names, value, strict=True))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return None
 
 
 def snapshot(value: Any) -> Any:
@@ -27,6 +64,8 @@ def snapshot(value: Any) -> Any:
         return value.copy() if _ATOMS.issuperset(map(type, value)) else list(map(snapshot, value))
     if type(value) in _ATOMS:
         return value
+    if type(value) is _Positional:
+        return _Positional(map(snapshot, value))
     if (fields := value if type(value) is dict else fields_of(value)) is not None:
         return {key: it if type(it) in _ATOMS else snapshot(it) for key, it in fields.items()}
     if isinstance(value, list | tuple):
@@ -47,15 +86,28 @@ def snapshot(value: Any) -> Any:
     return None if is_missing else value
 
 
-def table_of(rows: list[dict[Any, Any]], schema: Any) -> Any:
-    """Snapshots as a table of their own types. `schema`, if any, only settles what is in doubt."""
+def table_of(rows: Sequence[Mapping[Any, Any]], schema: Any = None) -> Any:
+    """Rows as a table of their own types. `schema`, if any, only settles what is in doubt."""
     return pa.Table.from_struct_array(_structs(rows, None if schema is None else pa.struct(schema)))
 
 
+def column_of(values: list[Any], name: str) -> Any:
+    """The keys of some pairs, or their values."""
+    if any(issubclass(kind, tuple) for kind in set(map(type, values))):
+        values = list(map(positional, values))
+    with in_field(name):
+        return _array(values, None)
+
+
 def _array(values: list[Any], wanted: Any) -> Any:
+    kinds = set(map(type, values))
+    if not _PLAIN.issuperset(kinds):
+        values = _plain(values, wanted)
+        kinds = set(map(type, values))
     if wanted is not None and pa.types.is_map(wanted):
-        values = [_as_map(value) if type(value) is list else value for value in values]
-    kinds = set(map(type, values)) - {type(None)}
+        values = [_as_map(snapshot(it)) if type(it) is list else it for it in values]
+        kinds = set(map(type, values))
+    kinds.discard(type(None))
     families = set(map(_family, kinds))
     if families == {"int", "float"}:
         families = {"float"}
@@ -69,6 +121,19 @@ def _array(values: list[Any], wanted: Any) -> Any:
     if families == {"list"}:
         return _lists(values, wanted)
     return _scalars(values, kinds, families)
+
+
+def _plain(values: list[Any], wanted: Any) -> list[Any]:
+    tuples = [value for value in values if type(value) is _Positional]
+    if not tuples or (wanted is not None and family(wanted) == "list"):
+        return [snapshot(list(it) if type(it) is _Positional else it) for it in values]
+    names = struct_names(len(tuples[0]))
+    if any(len(it) != len(names) for it in tuples):
+        raise MisfitError("it mixes tuples of different lengths; make them lists")
+    return [
+        dict(zip(names, it, strict=True)) if type(it) is _Positional else snapshot(it)
+        for it in values
+    ]
 
 
 def _as_map(pairs: list[Any]) -> Any:
@@ -94,7 +159,7 @@ def _scalars(values: list[Any], kinds: set[type], families: set[str]) -> Any:
     if families & {"set", "frozenset"}:
         raise MisfitError("a set has no order; make it a list")
     if families == {"time"} and any(value.tzinfo for value in present):
-        raise MisfitError("Parquet has no time of day with a zone")
+        raise MisfitError("Arrow has no time of day with a zone")
     if families & {"datetime", "timedelta"}:
         return _times(values, kinds)
     if len(kinds) > 1 and families <= {"int", "float"}:  # NumPy's widths, among others
@@ -104,8 +169,7 @@ def _scalars(values: list[Any], kinds: set[type], families: set[str]) -> Any:
     except OverflowError:
         if families != {"int"}:
             raise
-        fits_64_bits = all(0 <= value < 2**64 for value in present)
-        array = pa.array(values, pa.uint64() if fits_64_bits else pa.decimal128(_MOST_DIGITS))
+        array = pa.array(values, pa.decimal128(_MOST_DIGITS))
     if pa.types.is_decimal128(array.type):  # Leaves room for larger numbers in later rows.
         return array.cast(pa.decimal128(_MOST_DIGITS, array.type.scale))
     return array
@@ -129,7 +193,7 @@ def _has_text_keys(values: list[Any]) -> bool:
     return all(isinstance(key, str) for key in set(chain.from_iterable(filter(None, values))))
 
 
-def _absent(values: list[Any]) -> Any:
+def _absent(values: Sequence[Any]) -> Any:
     return pa.array([value is None for value in values], pa.bool_())
 
 
@@ -138,12 +202,12 @@ def _offsets(values: list[Any]) -> Any:
     return pa.array(accumulate(lengths, initial=0), pa.int32())
 
 
-def _structs(values: list[Any], wanted: Any) -> Any:
+def _structs(values: Sequence[Any], wanted: Any) -> Any:
     names = list(dict.fromkeys(chain.from_iterable(filter(None, values))))
     if not all(isinstance(name, str) for name in names):
         raise MisfitError(f"the names of fields must be text, and these are {names!r:.80}")
     if not names:
-        return pa.array(values, pa.struct([]))
+        return pa.array([None if value is None else {} for value in values], pa.struct([]))
     types = (
         {it.name: it.type for it in wanted}
         if wanted is not None and pa.types.is_struct(wanted)
