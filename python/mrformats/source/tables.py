@@ -7,7 +7,6 @@ from typing import Any
 from .._optional import LazyModule
 from .chunks import chunks
 from .columns import column_of
-from .columns import struct_names as struct_names
 from .fitting import MisfitError, fitted
 from .kinds import holds
 from .widening import widen

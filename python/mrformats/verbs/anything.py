@@ -5,10 +5,10 @@ from contextlib import closing
 from functools import cached_property, partial
 from typing import Any
 
-from ..output.rows import fields_of
 from ..source import row_tables, tables
 from ..source.batch import ListBatch
 from ..source.chunks import chunked
+from ..source.columns import fields_of, struct_names
 from ..source.parted import PartedSource
 from ..source.protocol import KEY_VALUE
 from ..source.tables import pa
@@ -38,7 +38,7 @@ def table_of(records: Sequence[Any], shapes: set[str] | None = None) -> Any:
     if shapes == {"plain values"}:
         return row_tables.table_of([(None, {"value": record}) for record in records], _ROWS)
     width = len(records[0])
-    return tables.table_of(records, KEY_VALUE if width == 2 else tables.struct_names(width))
+    return tables.table_of(records, KEY_VALUE if width == 2 else struct_names(width))
 
 
 def tables_of(piece: Any, batch_of: Callable[[list[Any]], Any] | None = None) -> Iterator[Any]:

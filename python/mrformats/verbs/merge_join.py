@@ -9,11 +9,12 @@ from typing import Any
 
 from .._native import Join, Tally
 from ..source.chunks import chunks
+from ..source.columns import struct_names
 from ..source.fingerprint import digest
 from ..source.parted import PartedSource
 from ..source.parts import Cursor, Part, discard
 from ..source.protocol import Source
-from ..source.tables import pa, struct_names
+from ..source.tables import pa
 from ..source.widening import widen
 from .runs import open_runs
 
