@@ -131,5 +131,5 @@ def test_a_function_may_yield_or_raise_what_does_not_unpickle(tmp_path):
     (tmp_path / "a").write_text("x\ny\n")
     fmt = mr.TextInputFormat(tmp_path / "a")
     assert fmt.map_splits(lambda reader: (line for _, line in reader)) == [["x", "y"]]
-    with pytest.raises(RuntimeError, match="OddError: ab"):
+    with pytest.raises(OddError, match="ab"):
         fmt.map_splits(fail)

@@ -1,6 +1,7 @@
 """Our splits and committers on Dask, which does the scheduling and moves the data."""
 
 import os
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import batched, chain
@@ -11,7 +12,9 @@ from .._optional import LazyModule
 from ..output.base import Output, run_task
 from ..source.exchange import Feed, Feeding, Route, Work
 from ..source.protocol import Source
+from ..source.sending import dumps
 from ..source.tasks import Task
+from .calls import Packed
 from .engine import Cluster
 
 bag = LazyModule("dask.bag", "dask")
@@ -33,14 +36,15 @@ class Dask(Cluster):
         _bag("write", writes, {}, records).compute()
 
     def map(self, work: Work, tasks: Sequence[Any], feeding: Feeding | None = None) -> list[Any]:
-        keys = [result.key for result in self._attempts(work, tasks, feeding)]
-        return list(self._client.get(self.graph, keys))
+        keys = [result.key for result in self._attempts(partial(_pickled, work), tasks, feeding)]
+        return list(map(pickle.loads, self._client.get(self.graph, keys)))
 
     def hold(self, work: Work, tasks: Sequence[Any], feeding: Feeding | None) -> list[Any]:
         return self._attempts(partial(_listed, work), tasks, feeding)
 
     def _attempts(self, work: Work, tasks: Sequence[Any], feeding: Feeding | None) -> list[Any]:
-        fed = enumerate(self.fed(tasks, feeding))
+        # Dask refuses a graph whose pickle varies, as that of a script's class does.
+        work, fed = Packed(work), enumerate(self.fed(tasks, feeding))
         return [self._add("task", partial(_attempt, work, number), task) for number, task in fed]
 
     def _add(self, verb: str, function: Any, *arguments: Any) -> Any:
@@ -52,9 +56,12 @@ class Dask(Cluster):
     def fed(self, tasks: Sequence[Any], feeding: Feeding | None) -> list[Any]:
         """For each task, a call that gives it, to be made within the one that uses it."""
         feeds, receive = feeding or ([], lambda task, blocks: task)
+        receive = Packed(receive)
         routed = [self._routed(feed, len(tasks)) for feed in feeds]
         return [
-            spec.Task(None, partial(_received, receive, task), *chain(*(it[at] for it in routed)))
+            spec.Task(
+                None, partial(_received, receive, dumps(task)), *chain(*(it[at] for it in routed))
+            )
             for at, task in enumerate(tasks)
         ]
 
@@ -62,7 +69,7 @@ class Dask(Cluster):
         """For each task, references to lists of what it gets."""
         held = feed.held if feed.needs_summaries else ()
         summaries = [self._add("summary", getitem, it, 0) for it in held]
-        route = self._add("borders", partial(_route, feed.router), *summaries)
+        route = self._add("borders", Packed(partial(_route, feed.router)), *summaries)
         cuts = [self._add("cut", _cut, it, route, tasks) for it in feed.held]
         pieces = ([self._add("piece", getitem, it, at) for it in cuts] for at in range(tasks))
         return [self._combined(it, feed.combine) for it in pieces]
@@ -70,13 +77,15 @@ class Dask(Cluster):
     def _combined(self, pieces: list[Any], combine: Any) -> list[Any]:
         while combine and len(pieces) > _COMBINED_AT_ONCE:  # until one task can hold them
             groups = batched(pieces, _COMBINED_AT_ONCE, strict=False)
-            pieces = [self._add("combine", partial(_combine, combine), *it) for it in groups]
+            pieces = [
+                self._add("combine", Packed(partial(_combine, combine)), *it) for it in groups
+            ]
         return pieces
 
 
 def to_bag(source: Source) -> Any:
     # A failed task's traceback keeps its reader open, and an open cursor holds its table's locks.
-    read = partial(_read_all if source.holds_locks() else _Partition, source.for_tasks())
+    read = Packed(partial(_read_all if source.holds_locks() else _Partition, source.for_tasks()))
     engine, tasks = Dask(None), [[split] for split in source.splits()]
     fed = engine.fed(tasks, engine.feeding([source], tasks))
     # Dask drops the call to `list` where a partition has one consumer, and so streams it.
@@ -100,6 +109,10 @@ def _attempt(work: Work, number: int, task: Any) -> Any:
     return work(task, number, _new_attempt())
 
 
+def _pickled(work: Work, *arguments: Any) -> bytes:
+    return dumps(work(*arguments))
+
+
 def _listed(work: Work, *arguments: Any) -> tuple[Any, list[Any]]:
     summary, blocks = work(*arguments)
     return summary, list(blocks)
@@ -117,8 +130,8 @@ def _combine(combine: Callable[[Iterable[Any]], Any], *pieces: list[Any]) -> lis
     return [combine(chain(*pieces))]
 
 
-def _received(receive: Any, task: Any, *pieces: list[Any]) -> Any:
-    return receive(task, chain(*pieces))
+def _received(receive: Any, task: bytes, *pieces: list[Any]) -> Any:
+    return receive(pickle.loads(task), chain(*pieces))
 
 
 def _write(job: Output, task: int, records: Iterable[Any]) -> list[Any]:

@@ -8,12 +8,13 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
-lazy import cloudpickle
-
 from .._optional import is_instance
 from ..source.exchange import Feeding, Work, feeder
 from ..source.protocol import RecordReader, Source
+from ..source.sending import dumps
 from ..source.spills import clear_dead_spills, spill_folder
+from . import logs
+from .calls import Packed, as_task
 from .engine import Engine
 from .progress import progress_bar
 from .workers import Surroundings, pool
@@ -51,12 +52,12 @@ class Local(Engine):
         work = partial(_work_when_fed, work, feeder(feeding))
         with progress_bar(self._progress, total=len(tasks), unit="task") as advance:
             if self._stays_here(len(tasks)):
-                return [(work(task, at, 0), advance(1))[0] for at, task in enumerate(tasks)]
-            job = cloudpickle.dumps(work)
+                with as_task():
+                    return [(work(it, at, 0), advance(1))[0] for at, it in enumerate(tasks)]
+            job = Packed(work)
             with pool(self._workers) as (workers, here):
                 calls = [_packed(here, job, task, at, 0) for at, task in enumerate(tasks)]
-                results = _gather(workers, calls, lambda _: advance(1), cancels=False)
-        return list(map(_unpacked, results))
+                return _gather(workers, calls, lambda _: advance(1), _unpacked, cancels=False)
 
     def reduce(self, work: Work, tasks: Sequence[Any], feeding: Feeding) -> list[Any]:
         """The tables are in this process already."""
@@ -78,14 +79,17 @@ def map_splits(source: Source, fn: Function, executor: Any, progress: bool) -> l
         if on_threads:
             groups = _grouped(splits, _MAX_TASKS)
             calls = [partial(_each_split, source, fed, fn, group) for group in groups]
-            results = _gather(executor, calls, lambda at: advance(len(groups[at])))
+            results = _gather(executor, calls, lambda at: advance(len(groups[at])), list)
         else:
-            job = cloudpickle.dumps(partial(_each_split, source.for_tasks(), fed, fn))
-            groups = _grouped(splits, max(_MIN_TASKS, min(_MAX_TASKS, _MAX_SENT // len(job))))
+            job = Packed(partial(_each_split, source.for_tasks(), fed, fn))
+            groups = _grouped(
+                splits, max(_MIN_TASKS, min(_MAX_TASKS, _MAX_SENT // len(job.pickled)))
+            )
             with pool(None) if executor is None else nullcontext((executor, None)) as (on, here):
                 calls = [_packed(here, job, group) for group in groups]
-                packed = _gather(on, calls, lambda at: advance(len(groups[at])), on is executor)
-            results = list(map(_unpacked, packed))
+                results = _gather(
+                    on, calls, lambda at: advance(len(groups[at])), _unpacked, on is executor
+                )
     return [result for group in results for result in group]
 
 
@@ -95,52 +99,59 @@ def _grouped(splits: list[Any], most: int) -> list[list[Any]]:
 
 
 def _gather(
-    executor: Any, calls: Sequence[Any], on_done: Callable[[int], object], cancels: bool = True
+    executor: Any,
+    calls: Sequence[Any],
+    on_done: Callable[[int], object],
+    unpack: Callable[[Any], Any],
+    cancels: bool = True,
 ) -> list[Any]:
     """The calls' results, in order. It raises the first failure as soon as that comes."""
     numbers: dict[Any, int] = {}
+    results: list[Any] = [None] * len(calls)
     finished: SimpleQueue[Any] = SimpleQueue()
     try:
         for number, call in enumerate(calls):
             numbers[future := executor.submit(call)] = number
             future.add_done_callback(finished.put)
         for _ in numbers:
-            (future := finished.get()).result()
+            future = finished.get()
+            results[numbers[future]] = unpack(future.result())
             on_done(numbers[future])
     except BaseException:
         for future in numbers if cancels else ():
             future.cancel()
         raise
-    return [future.result() for future in numbers]
+    return results
 
 
 def _each_split(source: Source, fed: Any, fn: Function, splits: Sequence[Any]) -> list[Any]:
     results = []
     for number, split in splits:
-        with source.open(*fed([split], number)) as reader:
+        with as_task(), source.open(*fed([split], number)) as reader:
             result = fn(reader)
             # A generator, as `mapPartitions` takes, must run while the reader is open.
             results.append(list(result) if isinstance(result, Iterator) else result)
     return results
 
 
-def _packed(here: Surroundings | None, job: bytes, *arguments: Any) -> Any:
+def _packed(here: Surroundings | None, job: Packed, *arguments: Any) -> Any:
     """A call that any executor can send, whatever lambdas and notebook classes are in it."""
-    return partial(_run_packed, here, job, cloudpickle.dumps(arguments))
+    return partial(_run_packed, here, job, dumps(arguments))
 
 
-def _run_packed(surroundings: Surroundings | None, job: bytes, arguments: bytes) -> bytes:
+def _run_packed(surroundings: Surroundings | None, job: Packed, arguments: bytes) -> bytes:
     if surroundings:
         surroundings.adopt()
-    work = pickle.loads(job)
+    work = job.load()
+    logging: Any = logs.kept(surroundings.log_levels) if surroundings else nullcontext([])
     try:
-        with warnings.catch_warnings(record=True) as caught:
+        with warnings.catch_warnings(record=True) as caught, logging as logged, as_task():
             warnings.simplefilter("default", UserWarning)
             result = work(*pickle.loads(arguments))
-        return bytes(cloudpickle.dumps((result, [(str(it.message), it.category) for it in caught])))
+        return dumps((result, [(str(it.message), it.category) for it in caught], logged))
     except Exception as error:
         try:
-            pickle.loads(cloudpickle.dumps(error))
+            pickle.loads(dumps(error))
         except Exception:  # It could not reach the driver, and would break the whole pool.
             notes = getattr(error, "__notes__", ())
             raise RuntimeError("\n".join([f"{type(error).__name__}: {error}", *notes])) from error
@@ -148,8 +159,9 @@ def _run_packed(surroundings: Surroundings | None, job: bytes, arguments: bytes)
 
 
 def _unpacked(packed: bytes) -> Any:
-    """A task's result. Its warnings, as of skipped records, are given here, where they are seen."""
-    result, caught = pickle.loads(packed)
+    """A task's result. Its warnings and log records are given here, where they are seen."""
+    result, caught, logged = pickle.loads(packed)
+    logs.replay(logged)
     for message, category in caught:
         warnings.warn(message, category, stacklevel=2)
     return result

@@ -7,14 +7,14 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-lazy import cloudpickle
-
 from .._optional import LazyModule, is_instance, require
 from ..output.base import Output, run_task
 from ..source import row_tables
 from ..source.exchange import Feed, Feeding, Work, nearest_shuffles
 from ..source.protocol import Source
+from ..source.sending import dumps
 from ..source.tasks import Task
+from .calls import Packed
 from .engine import Cluster
 
 pa = LazyModule("pyarrow", "spark")
@@ -41,13 +41,17 @@ class Spark(Cluster):
             run_task(job, 0, if_empty)
 
     def map(self, work: Work, tasks: Sequence[Any], feeding: Feeding | None = None) -> list[Any]:
+        work = Packed(work)
+
         def run(numbered: tuple[int, Any]) -> bytes:
-            return bytes(cloudpickle.dumps(_attempt(work, *numbered)))
+            return dumps(_attempt(work, *numbered))
 
         return list(map(pickle.loads, self.numbered(tasks, feeding).map(run).collect()))
 
     def hold(self, work: Work, tasks: Sequence[Any], feeding: Feeding | None) -> Any:
         """An RDD of `(True, summary)` and `(False, block)`."""
+
+        work = Packed(work)
 
         def run(numbered: tuple[int, Any]) -> Iterator[tuple[bool, Any]]:
             summary, blocks = _attempt(work, *numbered)
@@ -58,7 +62,7 @@ class Spark(Cluster):
     def numbered(self, tasks: Sequence[Any], feeding: Feeding | None) -> Any:
         """An RDD with one `(number, task)` in each partition."""
         # Pickled here, since Spark's own way with data cannot send a class from a notebook.
-        pickles = list(map(cloudpickle.dumps, enumerate(tasks)))
+        pickles = list(map(dumps, enumerate(tasks)))
         if not pickles:
             return self._context.emptyRDD()
         if feeding is None:
@@ -120,7 +124,7 @@ def _splits(source: Source, sc: Any) -> Any:
 
 
 def to_rdd(source: Source, sc: Any) -> Any:
-    return _splits(source, sc).flatMap(partial(_read, source.for_tasks()))
+    return _splits(source, sc).flatMap(Packed(partial(_read, source.for_tasks())))
 
 
 def _read(source: Source, task: Task) -> Iterator[Any]:
@@ -173,7 +177,7 @@ class Plan:
     def __init__(self, source: Source) -> None:
         self.schema = _spark_schema(source.schema())
         self._source = source.for_tasks()
-        self._splits = list(map(cloudpickle.dumps, source.splits()))
+        self._splits = list(map(dumps, source.splits()))
 
     def reader(self, schema: Any) -> Any:
         """A `DataSourceReader` that gives Arrow batches of `schema`."""

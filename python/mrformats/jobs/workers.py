@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 lazy import loky
 
 from .._native import limit_threads
+from . import logs
 
 _IDLE_SECONDS = 60
 
@@ -92,10 +93,11 @@ class Surroundings(NamedTuple):
     module_path: list[str]
     variables: dict[str, str]
     threads: int  # this worker's share of the cores
+    log_levels: dict[str, int]
 
     @classmethod
     def here(cls, threads: int) -> Surroundings:
-        return cls(os.getcwd(), list(sys.path), dict(os.environ), threads)
+        return cls(os.getcwd(), list(sys.path), dict(os.environ), threads, logs.levels())
 
     def adopt(self) -> None:
         limit_threads(self.threads)

@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import Any
 from weakref import WeakValueDictionary
 
-lazy import cloudpickle
+from ..source.sending import dumps
 
 # A pickle of a class that is shorter than this only says where to import it from.
 _REFERENCE_BYTES = 160
@@ -36,17 +36,17 @@ class ValuePickler(pickle.Pickler):
         try:
             self.dump(value)
         except pickle.PicklingError, TypeError, AttributeError:
-            return bytes(cloudpickle.dumps(value))
+            return dumps(value)
         return self._file.getvalue()
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, FunctionType) and value.__module__ == "__main__":
-            return pickle.loads, (cloudpickle.dumps(value),)
+            return pickle.loads, (dumps(value),)
         if not isinstance(value, type):
             return NotImplemented
         if value not in self._reductions:
             self._reductions[value] = NotImplemented
-            if len(pickled := cloudpickle.dumps(value)) > _REFERENCE_BYTES:
+            if len(pickled := dumps(value)) > _REFERENCE_BYTES:
                 name = blake2b(pickled, digest_size=16).digest()
                 self.classes[name], self._reductions[value] = pickled, (_class, (name,))
         return self._reductions[value]

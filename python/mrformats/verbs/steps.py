@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-lazy import cloudpickle
-
 from .._native import Chain
 from ..source.parts import Cursor, discard
 from ..source.protocol import RecordReader
+from ..source.sending import dumps
 from ..source.state import state_or_none
 
 # How many records lie between two saved states: the most that a resume reads again.
@@ -32,7 +31,7 @@ class Steps:
     keeps_path: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (cloudpickle.dumps(self.steps), self.batch_size, self.keeps_path)
+        return _unpickle, (dumps(self.steps), self.batch_size, self.keeps_path)
 
     def as_steps(self) -> Steps:
         return self
