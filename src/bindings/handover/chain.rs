@@ -143,6 +143,50 @@ fn mixed(identity: u64, number: u64) -> u64 {
 type Object<'py> = Bound<'py, PyAny>;
 
 impl Chain {
+    #[inline]
+    pub fn next_output<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
+        loop {
+            let open = self.progress.get(py).open.last_mut().map(|open| {
+                open.taken += 1;
+                (open.outputs.bind(py).clone(), open.next_step)
+            });
+            let (record, first) = match open {
+                Some((mut outputs, step)) => match outputs.next() {
+                    Some(record) => (record.map_err(|error| self.explained(py, error))?, step),
+                    None => {
+                        // `outputs` still holds it, so no finaliser runs during the borrow.
+                        self.progress.get(py).open.pop();
+                        continue;
+                    }
+                },
+                None => {
+                    self.finish_input(py)?;
+                    let Some(input) = self.next_input(py)? else { return Ok(None) };
+                    self.progress.get(py).made = Some(0);
+                    if self.samples {
+                        // It may come from the record's contents, which a function may change.
+                        self.input_identity(py)?;
+                    }
+                    input
+                }
+            };
+            let Some(output) =
+                self.apply(record, first).map_err(|error| self.explained(py, error))?
+            else {
+                continue;
+            };
+            let output = if self.keeps_path { self.with_path(output)? } else { output };
+            let mut progress = self.progress.get(py);
+            let made = progress.made.map_or(1, |made| made + 1);
+            let is_new = made > progress.outputs;
+            (progress.made, progress.outputs) = (Some(made), progress.outputs.max(made));
+            drop(progress);
+            if is_new {
+                return Ok(Some(output));
+            }
+        }
+    }
+
     /// The next input, and the number of the first step that it must take.
     fn next_input<'py>(&self, py: Python<'py>) -> PyResult<Option<(Object<'py>, usize)>> {
         let records = self.records.bind(py);
@@ -303,46 +347,7 @@ impl Chain {
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
-        loop {
-            let open = self.progress.get(py).open.last_mut().map(|open| {
-                open.taken += 1;
-                (open.outputs.bind(py).clone(), open.next_step)
-            });
-            let (record, first) = match open {
-                Some((mut outputs, step)) => match outputs.next() {
-                    Some(record) => (record.map_err(|error| self.explained(py, error))?, step),
-                    None => {
-                        // `outputs` still holds it, so no finaliser runs during the borrow.
-                        self.progress.get(py).open.pop();
-                        continue;
-                    }
-                },
-                None => {
-                    self.finish_input(py)?;
-                    let Some(input) = self.next_input(py)? else { return Ok(None) };
-                    self.progress.get(py).made = Some(0);
-                    if self.samples {
-                        // It may come from the record's contents, which a function may change.
-                        self.input_identity(py)?;
-                    }
-                    input
-                }
-            };
-            let Some(output) =
-                self.apply(record, first).map_err(|error| self.explained(py, error))?
-            else {
-                continue;
-            };
-            let output = if self.keeps_path { self.with_path(output)? } else { output };
-            let mut progress = self.progress.get(py);
-            let made = progress.made.map_or(1, |made| made + 1);
-            let is_new = made > progress.outputs;
-            (progress.made, progress.outputs) = (Some(made), progress.outputs.max(made));
-            drop(progress);
-            if is_new {
-                return Ok(Some(output));
-            }
-        }
+        self.next_output(py)
     }
 
     /// Tells the latest record from all others: its input, and its place in each flat map.

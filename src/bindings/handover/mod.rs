@@ -9,11 +9,11 @@ mod reader;
 mod slot;
 mod tally;
 
-pub use chain::{keyed, not_the_end};
+pub use chain::{Chain, keyed, not_the_end};
 use pyo3::prelude::*;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<chain::Chain>()?;
+    module.add_class::<Chain>()?;
     module.add_class::<reader::Handover>()?;
     module.add_class::<tally::Tally>()
 }

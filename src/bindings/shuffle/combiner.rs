@@ -39,6 +39,12 @@ pub struct Combiner {
     weighed: (usize, usize),
 }
 
+/// A short key is not read again, so that growing the table touches no other memory.
+#[inline]
+fn hash_of(hasher: &RandomState, start: u128, key: &[u8]) -> u64 {
+    if key.len() <= size_of_val(&start) { hasher.hash_one(start) } else { hasher.hash_one(key) }
+}
+
 impl Combiner {
     /// `encoded` holds `key`.
     #[inline]
@@ -51,7 +57,8 @@ impl Combiner {
     ) -> PyResult<()> {
         self.weight += self.weigh(&value, packer)?;
         let (Self { hasher, slots, keys, .. }, bytes) = (&mut *self, &encoded.bytes[..]);
-        let (start, hash) = (prefix(bytes), hasher.hash_one(bytes));
+        let start = prefix(bytes);
+        let hash = hash_of(hasher, start, bytes);
         let is_same = |slot: &Slot| {
             (slot.start, slot.encoded.len()) == (start, bytes.len())
                 && (bytes.len() <= size_of_val(&start) || keys[slot.encoded.clone()] == *bytes)
@@ -66,7 +73,9 @@ impl Combiner {
         let encoded = keys.len()..keys.len() + bytes.len();
         keys.extend_from_slice(bytes);
         let slot = Slot { start, encoded, key, value: value.unbind() };
-        slots.insert_unique(hash, slot, |slot| hasher.hash_one(&keys[slot.encoded.clone()]));
+        slots.insert_unique(hash, slot, |slot| {
+            hash_of(hasher, slot.start, &keys[slot.encoded.clone()])
+        });
         self.weight += BYTES_FOR_EACH_KEY + copies * bytes.len();
         Ok(())
     }

@@ -19,7 +19,7 @@ use super::keys::KeyEncoder;
 use super::reduce_side::ReduceSide;
 use super::values::Packer;
 use super::{Object, Pauses, PySpillFile, Verb, damaged};
-use crate::bindings::handover::{keyed, not_the_end};
+use crate::bindings::handover::{Chain, keyed, not_the_end};
 use crate::bindings::released::released;
 use crate::error::Result;
 use crate::shuffle::{Sorter, put_length};
@@ -87,7 +87,7 @@ impl MapSide {
             }
             (_, function) => {
                 let pair = keyed(record, 2)?;
-                let (key, value) = (pair.get_item(0)?, pair.get_item(1)?);
+                let (key, value) = (pair.as_slice()[0].clone(), pair.as_slice()[1].clone());
                 self.key.encode(&key)?;
                 if let Some(function) = function {
                     self.combiner.add(
@@ -154,8 +154,14 @@ impl MapSide {
     /// `explain(error)` adds the place of the record that was given last.
     fn add_records(&mut self, records: &Object<'_>, explain: &Object<'_>) -> PyResult<()> {
         let (py, mut pauses) = (records.py(), Pauses::default());
-        for record in records.try_iter()? {
-            if let Err(error) = self.add(record?) {
+        let mut records = records.try_iter()?;
+        // Asking a chain directly saves a round trip through the interpreter for each record.
+        let chain = records.cast_exact::<Chain>().ok().cloned();
+        while let Some(record) = match &chain {
+            Some(chain) => chain.get().next_output(py)?,
+            None => records.next().transpose()?,
+        } {
+            if let Err(error) = self.add(record) {
                 let error = not_the_end(py, error);
                 explain.call1((error.value(py),))?;
                 return Err(error);
