@@ -7,7 +7,6 @@ from copy import deepcopy
 from functools import partial
 from typing import Any, Literal
 
-import cloudpickle
 import torch
 from torch.utils.data import IterableDataset
 
@@ -17,6 +16,7 @@ from ..source.batch import checked_size
 from ..source.files import learn_keys
 from ..source.fingerprint import VERSION
 from ..source.protocol import RecordReader, Source, source_of
+from ..source.sending import dumps
 from ..source.state import FOREIGN, checked_version
 from ..verbs.union import Union
 from .items import Items
@@ -187,7 +187,7 @@ class RecordDataset(IterableDataset[Any]):
         self._next_start()
         return vars(self) | {
             "_pass": None,
-            "transform": cloudpickle.dumps(self.transform),  # A lambda must reach a worker too.
+            "transform": dumps(self.transform),  # A lambda must reach a worker too.
             "_is_sent_by_accelerate": is_called_by_accelerate(),
         }
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from inspect import isgeneratorfunction
 from typing import Any
 
-lazy import cloudpickle
-
+from ..source.sending import dumps
 from .steps import Step, Steps
 
 
@@ -22,7 +21,7 @@ class Mapper:
         return getattr(self.function, "__qualname__", type(self.function).__name__)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle_mapper, (cloudpickle.dumps(self.function), self.keeps_path)
+        return _unpickle_mapper, (dumps(self.function), self.keeps_path)
 
     def as_steps(self) -> Steps:
         return Steps((Step("mapper", self.call),))

@@ -7,14 +7,13 @@ from itertools import chain
 from typing import Any, BinaryIO
 lazy import tempfile
 
-lazy import cloudpickle
-
 from .._native import Tally
 from ..errors import CorruptInputError
 from ..source.chunks import chunked
 from ..source.files import FileSource
 from ..source.parts import discard
 from ..source.protocol import Source
+from ..source.sending import dumps
 from ..source.state import resumed, state_or_none
 
 OPEN_BYTES = 112 << 20
@@ -83,7 +82,7 @@ class _SpilledRun(Run):
         with ExitStack() as stack:
             run = Run(source, start, stack)  # Not kept: even a closed reader holds its last batch.
             for chunk in chunked(run.reader, _SPILLED_CHUNK_BYTES):
-                spill.write(cloudpickle.dumps((mark, chunk)))
+                spill.write(dumps((mark, chunk)))
                 mark = run.mark() or (mark[0], mark[1] + len(chunk))
             self._skipped = run.skipped
         self._span = first, spill.tell()

@@ -8,14 +8,13 @@ from functools import cached_property
 from itertools import accumulate, islice, pairwise
 from typing import Any
 
-lazy import cloudpickle
-
 from ..source import row_tables
 from ..source.batch import Batch
 from ..source.fingerprint import digest
 from ..source.parted import PartedSource
 from ..source.parts import Cursor, Part, PartialSplit, SplitPart, discard
 from ..source.protocol import KEY_VALUE, RecordReader, Source
+from ..source.sending import dumps
 from ..source.state import resumed
 from ..source.tables import inferred_schema
 from ..source.widening import widen
@@ -172,7 +171,7 @@ class _Packed:
         self._inputs: list[Any] = list(inputs)
 
     def __getstate__(self) -> dict[str, Any]:
-        packed = [it if isinstance(it, bytes) else cloudpickle.dumps(it) for it in self._inputs]
+        packed = [it if isinstance(it, bytes) else dumps(it) for it in self._inputs]
         return {"_inputs": packed}
 
     def __getitem__(self, number: int) -> Any:
