@@ -22,6 +22,15 @@ const STREAK: usize = 64;
 const LARGEST_SHARED: i64 = 1024;
 pub const DIGIT_BITS: u32 = 30;
 
+/// Where CPython keeps an object's count of references, which is negative for an immortal one.
+///
+/// PyO3 reads the flags beside it too, and a load that is wider than the last store stalls.
+#[inline(always)]
+fn count_of(object: *mut ffi::PyObject) -> *mut i32 {
+    let is_second = cfg!(all(target_endian = "big", target_pointer_width = "64"));
+    object.cast::<i32>().wrapping_add(usize::from(is_second))
+}
+
 /// The last two objects of a kind. A loop still holds one record while it asks for the next.
 #[derive(Default)]
 struct Ring {
@@ -45,8 +54,8 @@ impl Ring {
     fn turn(&mut self) -> (&mut Spare, Option<*mut ffi::PyObject>) {
         self.turn ^= 1;
         let spare = &mut self.spares[self.turn & 1];
-        // SAFETY: we hold a reference to the object.
-        let is_free = |&object: &_| unsafe { ffi::Py_REFCNT(object) } == 1;
+        // SAFETY: we hold a reference to the object, and recycle only where there is a GIL.
+        let is_free = |&object: &_| unsafe { *count_of(object) } == 1;
         let free = spare.object.as_ref().map(Py::as_ptr).filter(is_free);
         (spare, free)
     }
@@ -75,12 +84,16 @@ impl Tuples {
         let (spare, free) = self.0.turn();
         let tuple = free?;
         // SAFETY: it is a tuple of `room` items, in no set or dict, and hidden from the collector.
-        // A tuple may be freed with null items.
+        // A tuple may be freed with null items. A count above one needs only to be lowered.
         unsafe {
             for at in 0..spare.room as isize {
                 let old = ffi::PyTuple_GET_ITEM(tuple, at);
                 ffi::PyTuple_SET_ITEM(tuple, at, std::ptr::null_mut());
-                ffi::Py_XDECREF(old);
+                if !old.is_null() && *count_of(old) > 1 {
+                    *count_of(old) -= 1;
+                } else {
+                    ffi::Py_XDECREF(old);
+                }
             }
             (*tuple.cast::<ffi::PyTupleObject>()).ob_hash = -1;
             Some(Emptied(Bound::from_borrowed_ptr(py, tuple)))
