@@ -31,6 +31,19 @@ fn count_of(object: *mut ffi::PyObject) -> *mut i32 {
     object.cast::<i32>().wrapping_add(usize::from(is_second))
 }
 
+/// A second reference, for the user.
+///
+/// # Safety
+/// Ours must be the only reference to `object`.
+#[inline(always)]
+unsafe fn shared_again(py: Python<'_>, object: *mut ffi::PyObject) -> Bound<'_, PyAny> {
+    // SAFETY: the count was one, and the new reference is the result's.
+    unsafe {
+        *count_of(object) = 2;
+        Bound::from_owned_ptr(py, object)
+    }
+}
+
 /// The last two objects of a kind. A loop still holds one record while it asks for the next.
 #[derive(Default)]
 struct Ring {
@@ -96,7 +109,7 @@ impl Tuples {
                 }
             }
             (*tuple.cast::<ffi::PyTupleObject>()).ob_hash = -1;
-            Some(Emptied(Bound::from_borrowed_ptr(py, tuple)))
+            Some(Emptied(shared_again(py, tuple)))
         }
     }
 
@@ -146,7 +159,7 @@ impl Maker for Cells {
                 if digits == 2 {
                     first.add(1).write((value >> DIGIT_BITS) as u32);
                 }
-                Some(Bound::from_borrowed_ptr(py, object))
+                Some(shared_again(py, object))
             },
             (spare, _) => {
                 let made = Fresh.offset(py, value)?;
@@ -206,7 +219,7 @@ impl Ring {
         let made = unsafe {
             let made = match free {
                 Some(object) if fits && is_untouched::<Header>(object, spare.state) => {
-                    Bound::from_borrowed_ptr(py, object)
+                    shared_again(py, object)
                 }
                 _ => {
                     let room = if on_streak { length.max(stride) } else { length };
