@@ -88,7 +88,10 @@ def test_spark_writes(spark, tmp_path, kind):
 def test_sparks_tasks_have_one_schema(spark, tmp_path):
     output = mr.ParquetOutputFormat(tmp_path / "out")
     with pytest.raises(Exception, match="schema="):
-        output.write(spark.sparkContext.parallelize([{"v": 1}, {"v": 0.5}], 2))
+        output.write(spark.sparkContext.parallelize([{"v": 1}, {"v": "a"}], 2))
+    widened = mr.ParquetOutputFormat(tmp_path / "widened")
+    widened.write(spark.sparkContext.parallelize([{"v": 1}, {"v": 0.5}], 2))
+    assert sorted(row.v for row in spark.read.parquet(widened.path).collect()) == [0.5, 1]
     output.write(spark.range(5).where("id < 0"))
     assert spark.read.parquet(output.path).columns == ["id"]
 
@@ -98,6 +101,9 @@ def test_dasks_tasks_have_one_schema(dask_client, tmp_path):
 
     output = mr.ParquetOutputFormat(tmp_path / "out")
     with pytest.raises(ValueError, match="schema="):
-        output.write(from_sequence([{"v": 1}, {"v": 0.5}], npartitions=2))
+        output.write(from_sequence([{"v": 1}, {"v": "a"}], npartitions=2))
+    widened = mr.ParquetOutputFormat(tmp_path / "widened")
+    widened.write(from_sequence([{"v": 1}, {"v": 0.5}], npartitions=2))
+    assert pyarrow.dataset.dataset(widened.path).to_table()["v"].to_pylist() == [1, 0.5]
     output.write(from_sequence(ROWS, npartitions=2))
     assert pyarrow.dataset.dataset(output.path).to_table().to_pylist() == ROWS

@@ -13,11 +13,11 @@ from ..source.exchange import Feeding, Work, feeder
 from ..source.protocol import RecordReader, Source
 from ..source.sending import dumps
 from ..source.spills import clear_dead_spills, spill_folder
-from . import logs
 from .calls import Packed, as_task
 from .engine import Engine
 from .progress import progress_bar
 from .workers import Surroundings, pool
+lazy from . import logs
 
 Function = Callable[[RecordReader], Any]
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 lazy import loky
 
 from .._native import limit_threads
-from . import logs
+lazy from . import logs
 
 _IDLE_SECONDS = 60
 

@@ -177,8 +177,9 @@ class Selection(PartedSource):
         return self.whole.pieces(split)
 
     def tables(self, split: Any) -> Iterator[Any]:
-        is_whole = not isinstance(split, PartialSplit)
-        return self.whole.tables(split) if is_whole else super().tables(split)
+        if isinstance(split, PartialSplit):
+            return sliced(self.whole.tables(split.split), split.start, split.stop)
+        return self.whole.tables(split)
 
     def schema(self) -> Any:
         return self.whole.schema()
