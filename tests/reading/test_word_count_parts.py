@@ -124,6 +124,7 @@ def test_the_first_word_comes_without_making_the_others(vocabulary):
     tracemalloc.start()
     try:
         assert (next(iter(counts)), next(iter(counts.items()))) == ("0", vocabulary[1][0])
-        assert tracemalloc.get_traced_memory()[1] < 100_000
+        # All the words would take over 20 MB. Other tests' threads allocate meanwhile.
+        assert tracemalloc.get_traced_memory()[1] < 2_000_000
     finally:
         tracemalloc.stop()

@@ -13,7 +13,9 @@ const ZIP: &[u8] = include_bytes!("../../samples/members.zip");
 
 /// Makes the checksum of each header right again, so that its damaged fields are looked at.
 fn resummed(mut tar: Vec<u8>) -> Vec<u8> {
-    for header in tar.chunks_exact_mut(512).filter(|block| block[257..].starts_with(b"ustar")) {
+    for header in
+        tar.as_chunks_mut::<512>().0.iter_mut().filter(|block| block[257..].starts_with(b"ustar"))
+    {
         header[148..156].fill(b' ');
         let sum: u32 = header.iter().map(|&byte| u32::from(byte)).sum();
         header[148..155].copy_from_slice(format!("{sum:06o}\0").as_bytes());
